@@ -54,6 +54,7 @@ def test_minus_signs_are_real_the_best_is_bold_and_a_column_holds_one_kind_of_qu
     text = latex(
         table(
             ["baseline", "a", "b", "scratch"],
+            reference=[None, None, None, "scratch"],
             depth=[0.2, 0.0101, 0.0099, None],
             acc_settled=[0.5, 0.4, 0.45, 0.9],
             gain=[-0.0001, -0.1, -0.05, 0.4],

@@ -139,3 +139,12 @@ def test_an_unknown_colour_stops_training_and_leaves_the_earlier_results(here):
     with pytest.raises(UserError, match="not a colour"):
         tables.main(plan.study.model_dump(mode="json"), plan.key, str(RESULTS))
     assert {file: file.read_bytes() for file in RESULTS.glob("*s/*")} == before
+
+
+@pytest.mark.parametrize("content", ['{"tool": "other"}', "[1]"])
+def test_another_tools_provenance_under_results_does_not_stop_cleaning(content):
+    stale = complete(planned(), "data", "splits").runs[0].stage.split
+    Path("results/other").mkdir(parents=True)
+    Path("results/other/provenance.json").write_text(content)
+    clean_twice()
+    assert not (STORE / stale).exists()

@@ -237,6 +237,14 @@ $defs:
         default: false
         title: Scratch
         type: boolean
+      iterations:
+        anyOf:
+        - ge: 1
+          le: 10000000
+          type: integer
+        - type: 'null'
+        default: null
+        title: Iterations
     required:
     - dataset
     title: Experiment
@@ -357,6 +365,18 @@ $defs:
         ge: 2
         le: 10000000
         title: Worst Window
+        type: integer
+      goal:
+        default: 0.9
+        gt: 0
+        le: 1
+        title: Goal
+        type: number
+      comparisons:
+        default: 1
+        ge: 1
+        le: 10000000
+        title: Comparisons
         type: integer
     title: Metrics
     type: object
@@ -675,6 +695,12 @@ $defs:
         le: 10000000
         title: Warmup
         type: integer
+      anneal:
+        default: 0
+        ge: 0
+        le: 10000000
+        title: Anneal
+        type: integer
       clip:
         anyOf:
         - gt: 0
@@ -757,6 +783,12 @@ $defs:
         ge: 0
         le: 10000000
         title: Warmup
+        type: integer
+      anneal:
+        default: 0
+        ge: 0
+        le: 10000000
+        title: Anneal
         type: integer
       clip:
         anyOf:
@@ -896,6 +928,7 @@ properties:
       optimizer: null
       schedule: null
       warmup: 0
+      anneal: 0
       clip: null
       freeze: []
       train_only: []
@@ -912,6 +945,7 @@ properties:
       optimizer: null
       schedule: null
       warmup: 0
+      anneal: 0
       clip: null
       freeze: []
       train_only: []
@@ -972,6 +1006,12 @@ properties:
       type: array
     title: Sweeps
     type: object
+  tuning:
+    anyOf:
+    - type: string
+    - type: 'null'
+    default: null
+    title: Tuning
   experiments:
     anyOf:
     - items:
@@ -1011,6 +1051,8 @@ properties:
       tolerance: 0.005
       hold: 200
       worst_window: 10
+      goal: 0.9
+      comparisons: 1
   plots:
     $ref: '#/$defs/Style'
     default:

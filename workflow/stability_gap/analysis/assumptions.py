@@ -66,6 +66,8 @@ def _recipe(recipe: Recipe) -> str:
         parts.append(f"the schedule {_plugin(recipe.schedule)}")
     if recipe.warmup:
         parts.append(f"a warm-up of {recipe.warmup:,} iterations")
+    if recipe.anneal:
+        parts.append(f"a rate that falls linearly to 0 at iteration {recipe.anneal:,}")
     if recipe.clip:
         parts.append(f"gradients clipped to norm {recipe.clip:g}")
     if recipe.freeze:

@@ -27,8 +27,9 @@ def derived(
     tables["summary"] = summary(gap, options.hold)
     tables["claims"] = claims(tables, scales(provenance, gap), options.hold)
     tables["continual"] = continual(tables["tasks"], options.worst_window)
-    if families := comparisons([Series(**series) for series in provenance["series"]]):
-        tables["variants"] = compare(tables, curves)
+    series = [Series(**one) for one in provenance["series"]]
+    if families := comparisons(series):
+        tables["variants"] = compare(tables, curves, series)
         for family, name in families.items():
             tables[name] = of_family(tables["variants"], family)
     return tables

@@ -42,6 +42,7 @@ COLUMNS = [
     Column("area", ("", "Area"), min, 1),
     Column("caught_up", ("Caught", "up")),
     Column("catch_up_iteration", ("At", "step"), min, 0),
+    Column("steps_to_match_scratch", ("Matches", "scratch"), min, 0),
 ]
 WHERE_TASKS_DIFFER = {"min_acc", "wc_acc", "new_acc_settled"}
 WITH_INTERVAL = {"acc_settled", "min_acc", "depth", "gain"}  # any more would not fit a page
@@ -86,7 +87,7 @@ def _cells(block: pd.DataFrame, column: Column) -> list[str]:
         return value if isinstance(value, str) else f"{value:z.{column.digits}f}"
 
     means, best = block[column.name], None
-    rivals = means[block["family"] != "scratch"].dropna()  # that one is a reference
+    rivals = means[block.reindex(columns=["reference"])["reference"].isna()].dropna()
     if column.best and rivals.map(number).nunique() > 1:
         best = number(column.best(rivals))
     cells = []

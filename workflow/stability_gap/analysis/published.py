@@ -37,9 +37,9 @@ class Recording:
 
     @classmethod
     def read(cls, folder: Path) -> "Recording":
-        provenance = {"missing": [], "notes": [], "digests": {}} | read_json(
-            folder / "provenance.json"
-        )
+        provenance = read_json(folder / "provenance.json")
+        for key, empty in {"missing": [], "notes": [], "digests": {}}.items():
+            provenance.setdefault(key, empty)  # release 0.1 had none of these
         require_format(provenance["format"], folder / "provenance.json")
         if files := damaged(folder / "tables", provenance):
             raise UserError(f"{folder / 'tables' / files[0]} is damaged; restore it from git")

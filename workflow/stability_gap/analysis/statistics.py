@@ -26,13 +26,17 @@ class Interval(NamedTuple):
         return {name: self.mean, f"{name}_low": self.low, f"{name}_high": self.high}
 
 
-def interval(values: ArrayLike) -> Interval:
-    """Missing values, such as those of diverged runs, are left out."""
+def interval(values: ArrayLike, comparisons: int = 1) -> Interval:
+    """Missing values, such as those of diverged runs, are left out.
+
+    As many intervals as there are `comparisons` hold together, by Bonferroni's inequality.
+    """
     sample = np.asarray(values, float)
     sample = sample[~np.isnan(sample)]
     n = len(sample)
     mean = float(sample.mean()) if n else math.nan
-    half = float(stdtrit(n - 1, 0.975) * sample.std(ddof=1) / math.sqrt(n)) if n > 1 else math.nan
+    level = 1 - 0.025 / comparisons
+    half = float(stdtrit(n - 1, level) * sample.std(ddof=1) / math.sqrt(n)) if n > 1 else math.nan
     return Interval(mean, mean - half, mean + half, n)
 
 

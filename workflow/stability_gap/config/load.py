@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from stability_gap.config.study import Study
 from stability_gap.config.syntax import check_study_file, with_types_of_override
+from stability_gap.config.tuning import with_tuned_values
 from stability_gap.errors import UserError, user_error
 
 __all__ = ["check_study_file", "load_study", "refuse_what_the_demo_ignores"]
@@ -25,9 +26,10 @@ def load_study(
         check_study_file(file)
     name = {"study": files[-1].stem} if files else {}
     try:
-        return Study.model_validate(name | reduce(with_types_of_override, overrides, dict(config)))
+        study = Study.model_validate(name | reduce(with_types_of_override, overrides, dict(config)))
     except ValidationError as error:
         raise user_error(error) from None
+    return with_tuned_values(study, files)
 
 
 def refuse_what_the_demo_ignores(study: Study) -> None:

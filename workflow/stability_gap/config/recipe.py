@@ -166,6 +166,7 @@ class Recipe(Value):
     optimizer: Annotated[Plugin | None, OrNone] = None
     schedule: Annotated[SchedulePlugin | None, OrNone] = None
     warmup: CountOrZero = 0
+    anneal: CountOrZero = 0  # the iteration at which a linear fall of the rate reaches 0
     clip: Annotated[Positive | None, OrNone] = None
     freeze: Parts = ()
     train_only: Parts = ()
@@ -180,9 +181,13 @@ class Recipe(Value):
         return parts if any(parts) else None
 
     @model_validator(mode="after")
-    def _not_both_warmup_and_schedule(self) -> Self:
+    def _one_way_to_set_the_rate(self) -> Self:
         if self.warmup and self.schedule:
             raise ValueError("`warmup` and `schedule` both set the rate; warm up in the schedule")
+        if self.anneal and self.schedule:
+            raise ValueError("`anneal` and `schedule` both set the rate; anneal in the schedule")
+        if 0 < self.anneal <= self.warmup:
+            raise ValueError(f"`anneal` must end after `warmup`, which is {self.warmup}")
         return self
 
 

@@ -164,6 +164,8 @@ class Metrics(Value):
     tolerance: ShareOrZero = 0.005
     hold: CountOrZero = 200
     worst_window: Annotated[Count, Field(ge=2)] = 10  # the w of WF and WP
+    goal: Annotated[Positive, Field(le=1)] = 0.9  # the share of the depth that a remedy removes
+    comparisons: Count = 1  # how many intervals of `variants.csv` are to hold together
 
 
 class Experiment(Value):
@@ -178,6 +180,7 @@ class Experiment(Value):
     variants: Annotated[tuple[Name, ...], OneOrMany] | None = None
     analyses: Annotated[tuple[Analysis, ...], OneOrMany] | None = None
     scratch: bool = False
+    iterations: Count | None = None  # of each later task; by default, the study's
 
     @model_validator(mode="after")
     def _settings_fit_the_scenario(self) -> Self:
@@ -232,6 +235,7 @@ class Study(Training):
     sweeps: Annotated[dict[str, list[JsonValue]], Changes, Dotted, Mapping] = Field(
         default_factory=dict
     )
+    tuning: Annotated[str | None, OrNone] = None  # the results in which `best_of` looks
     experiments: Annotated[tuple[Experiment, ...], OneOrMany, Field(min_length=1)]
     validation: ShareOrZero = 0.0
     interpolation: Interpolation = Interpolation()
@@ -258,6 +262,11 @@ class Study(Training):
         except ValueError as error:
             raise ValueError(f"datasets.{name} has no `path`, and {error}") from None
         return name, dataset.replace(source=source)
+
+    def of(self, experiment: Experiment) -> Self:
+        """The study as it applies to one of its experiments."""
+        task_b = self.task_b.replace(iterations=experiment.iterations or self.task_b.iterations)
+        return self.model_copy(update={"task_b": task_b})
 
     def network(self, name: str) -> str:
         return respelt(name, [*self.models, *NETWORKS])

@@ -21,7 +21,7 @@ OFFERED = ("lr", "momentum", "weight_decay")  # to a user's optimiser, if it tak
 
 
 class Optimizer:
-    """A recipe's torch optimiser, with its warm-up or schedule.
+    """A recipe's torch optimiser, with its warm-up, annealing or schedule.
 
     `inherited` is the `state_dict()` of the previous task's optimiser, to keep its momentum.
     `more` are parameters to train beside the model's.
@@ -45,7 +45,8 @@ class Optimizer:
             raise UserError("ReduceLROnPlateau needs a score, and scores never steer training here")
         by_epoch = recipe.schedule and recipe.schedule.every == "epoch"
         self._schedule_period = iterations_per_epoch if by_epoch else 1
-        self._full_rates = [float(group["lr"]) for group in optimizer.param_groups if recipe.warmup]
+        changing = optimizer.param_groups if recipe.warmup or recipe.anneal else []
+        self._full_rates = [float(group["lr"]) for group in changing]
         self._closure = _closure_parameter(optimizer)
         if inherited:
             self._inherit_momentum(inherited, len(more))
@@ -59,7 +60,7 @@ class Optimizer:
         if self.schedule and step and step % self._schedule_period == 0:
             self.schedule.step()
         for group, full in zip(self.torch_optimizer.param_groups, self._full_rates, strict=False):
-            rate = full * min(1, (step + 1) / self.recipe.warmup)
+            rate = full * _share_of_rate(self.recipe, step)
             group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
 
     def step(self, loss: Tensor, closure: Callable[[], Any]) -> None:
@@ -120,6 +121,13 @@ class Optimizer:
                 alike = isinstance(value, Tensor) and value.shape == parameter.shape
                 if alike and value.stride() != parameter.stride():
                     state[name] = torch.empty_like(parameter, dtype=value.dtype).copy_(value)
+
+
+def _share_of_rate(recipe: Recipe, step: int) -> float:
+    """It rises linearly to 1 over the warm-up, and from there falls linearly to 0 if annealed."""
+    if step < recipe.warmup:
+        return (step + 1) / recipe.warmup
+    return max(recipe.anneal - step, 0) / (recipe.anneal - recipe.warmup) if recipe.anneal else 1
 
 
 def _closure_parameter(optimizer: torch.optim.Optimizer) -> inspect.Parameter | None:

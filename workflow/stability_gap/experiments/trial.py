@@ -60,7 +60,7 @@ def _code_path(stage: Stage) -> object:
     """What decides which code runs. Stages that differ only in seed or rate share a trial."""
     recipe = stage.recipe
     options = [*dict(stage.switch).values(), recipe.momentum, recipe.warmup, recipe.clip]
-    options += [stage.length.count]
+    options += [recipe.anneal, stage.length.count]
     schedule = recipe.schedule and (stage.length, stage.tasks, stage.old_data, recipe.lr)
     sizes = (stage.data, stage.network, stage.precision, recipe.batch_size, recipe.parts)
     method = stage.switch.method and (stage.switch.method, stage.old_data, min(stage.task, 3))

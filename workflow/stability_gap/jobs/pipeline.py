@@ -34,7 +34,7 @@ class Pipeline:
         self._source = source_checksum()
         study = load_study(config, snakemake.config_files, snakemake.config_arguments)
         self.study = study = anchored(study, snakemake.config_files)
-        series = [one for one, _, _ in selections(study)]
+        series = [one for one, _, _ in selections(study) if one.has_switch]
         if snakemake.runs_demo:
             refuse_what_the_demo_ignores(study)
         self.config = study.model_dump(mode="json", exclude_defaults=True)

@@ -1,7 +1,7 @@
 """A study, spelled out as the pieces of work that it needs and the runs that its tables report."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from graphlib import TopologicalSorter
 from itertools import pairwise
@@ -61,13 +61,12 @@ class Plan:
     def __init__(self, study: Study) -> None:
         self.study = study
         self.work: dict[str, Stored] = {}  # by folder; each comes after its inputs
-        self.scratch: list[tuple[Series, Stage]] = []  # trained on all tasks at once
         self._folders = folders_by_key(Path(study.store))
         chosen = list(selections(study))
         size = sum(len(s.seeds) * (count_tasks(s.setting) - 1) for s, _, _ in chosen)
         if size > MAX_RUNS:
             raise UserError(f"this study has {size:,} runs, and the limit is {MAX_RUNS:,}")
-        self.series = [series for series, _, _ in chosen]
+        self.series = [series for series, _, _ in chosen if series.has_switch]
         self.data = {
             name: self._add(located_data(*study.dataset(name), Path(study.store)))
             for name in dict.fromkeys(series.dataset for series in self.series)
@@ -75,8 +74,15 @@ class Plan:
         self.runs = [
             run
             for series, experiment, training in chosen
+            if series.has_switch
             for seed in series.seeds
             for run in self._sequence(series, experiment, training, seed)
+        ]
+        self.scratch = [
+            (series, self._from_scratch(series, experiment, training, seed))
+            for series, experiment, training in chosen
+            if not series.has_switch
+            for seed in series.seeds
         ]
         self._refuse_idle_changes({series: training for series, _, training in chosen})
         self._give_head_starts()
@@ -124,41 +130,27 @@ class Plan:
         old_data = "all" if setting.joint else _buffer(training, series.scenario)
         if training.task_b.mix_in and old_data == "none":
             raise UserError(f"{series.variant}: `mix_in` needs old samples, and {setting} has none")
-        shared = self._shared(series, training, seed)
-
-        def stage(rule: str, shares: str, recipe: Recipe, **fields: Any) -> Stage:
-            name = f"{rule}/{slug(f'{series.dataset}-{series.model}-{shares}')}-seed{seed}"
-            precision = getattr(recipe, "precision", None) or training.precision
-            fields |= shared | _recipe(recipe)
-            return self._new(Stage, name=name, precision=precision, **fields)
+        if series.reference and len(tasks) > 2:
+            raise UserError(f"{series.variant}: `reference: control` needs a setting of two tasks")
+        stage = self._stage_maker(series, training, seed)
 
         def so_far(count: int) -> str:
             return str(Setting(setting.shares[:count], setting.joint and count > 1))
 
         a, b = training.task_a if training.task_a.epochs else UNTRAINED, training.task_b
-        epochs = Length(unit="epochs", count=a.epochs, every=a.evaluate_every)
-        first = {"parent": None, "task": 1, "old_data": "all", "length": epochs}
-        parent = stage("task_a", so_far(1), a, tasks=tasks[:1], **first)
-        if experiment.scratch and series.variant == "baseline":
-            reference = stage("task_a", f"{so_far(len(tasks))}-scratch", a, tasks=tasks, **first)
-            self.scratch.append((replace(series, variant="scratch", family="scratch"), reference))
+        parent = stage("task_a", so_far(1), a, tasks=tasks[:1], **_fresh(a))
         for task in range(2, len(tasks) + 1):
             later = {"parent": parent.folder, "task": task}
-            length = _iterations(b, b.iterations, b.watch)
-            continued = stage(
-                "task_b",
-                so_far(task),
-                b,
-                tasks=tasks[:task],
-                old_data=old_data,
-                length=length,
-                **later,
-            )
-            # A variant may need a longer control. That goes on from the baseline's, which stays.
-            plain = self.study.task_b.model_copy(update={"method": None})  # it meets no new task
-            if parent.recipe.parts != plain.parts:  # its momentum is that of other parameters
-                plain = plain.model_copy(update={"keep_momentum": False})
             old = {"tasks": parent.tasks, "old_data": parent.old_data}
+            length = _iterations(b, b.iterations, b.watch)
+            if series.reference == "control":
+                recipe = _with_nothing_new(b, parent)
+                continued = stage("task_b", so_far(1), recipe, length=length, **old, **later)
+            else:
+                new = {"tasks": tasks[:task], "old_data": old_data}
+                continued = stage("task_b", so_far(task), b, length=length, **new, **later)
+            # A variant may need a longer control. That goes on from the baseline's, which stays.
+            plain = _with_nothing_new(self.study.of(experiment).task_b, parent)
             length = _iterations(plain, self._window(plain))
             control = stage("control", so_far(task - 1), plain, length=length, **old, **later)
             window = self._window(b)
@@ -166,6 +158,28 @@ class Plan:
             observations = tuple(self._observations(series, continued, window))
             yield Run(series, continued, parent, control, window, observations)
             parent = continued
+
+    def _from_scratch(
+        self, series: Series, experiment: Experiment, training: Training, seed: int
+    ) -> Stage:
+        """Fresh weights on all tasks at once, with task A's recipe and task B's averaging."""
+        a, tasks = training.task_a, _tasks(Setting.parse(series.setting), experiment)
+        if not a.epochs:
+            raise UserError(f"{series.variant}: training from scratch needs `epochs` above 0")
+        stage = self._stage_maker(series, training, seed)
+        fields = _fresh(a) | {"tasks": tasks, "switch": Switch(ema=training.task_b.ema)}
+        return stage("task_a", f"{series.setting}-scratch", a, **fields)
+
+    def _stage_maker(self, series: Series, training: Training, seed: int) -> Callable[..., Stage]:
+        shared = self._shared(series, training, seed)
+
+        def stage(rule: str, shares: str, recipe: Recipe, **fields: Any) -> Stage:
+            name = f"{rule}/{slug(f'{series.dataset}-{series.model}-{shares}')}-seed{seed}"
+            precision = getattr(recipe, "precision", None) or training.precision
+            fields = shared | _recipe(recipe) | fields
+            return self._new(Stage, name=name, precision=precision, **fields)
+
+        return stage
 
     def _shared(self, series: Series, training: Training, seed: int) -> dict[str, Any]:
         """The fields that all stages of a sequence have in common."""
@@ -249,6 +263,18 @@ def _tasks(setting: Setting, experiment: Experiment) -> tuple[Task, ...]:
         Task(samples=span, rotation=rotation)
         for span, rotation in zip(setting.spans, rotations, strict=True)
     )
+
+
+def _fresh(task: TaskA) -> dict[str, Any]:
+    """The fields of a stage that starts from no other."""
+    length = Length(unit="epochs", count=task.epochs, every=task.evaluate_every)
+    return {"parent": None, "task": 1, "old_data": "all", "length": length}
+
+
+def _with_nothing_new(task: TaskB, parent: Stage) -> TaskB:
+    """A control meets no new task, and cannot keep the momentum of other parameters."""
+    keeps = task.keep_momentum and parent.recipe.parts == task.parts
+    return task.model_copy(update={"method": None, "keep_momentum": keeps})
 
 
 def _buffer(training: Training, scenario: str) -> Replay | Literal["none"]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from stability_gap.config.base import respelt
 from stability_gap.config.study import Experiment, Study, Training
-from stability_gap.config.variants import variants
+from stability_gap.config.variants import Variant, variants
 from stability_gap.errors import UserError
 from stability_gap.planning.specs import key_of, slug
 
@@ -27,6 +27,12 @@ class Series:
     family: str
     seeds: tuple[int, ...]
     analyses: tuple[str, ...]
+    reference: str | None = None
+
+    @property
+    def has_switch(self) -> bool:
+        """Training from scratch has none, and so no gap."""
+        return self.reference != "scratch"
 
     @property
     def labels(self) -> dict[str, str]:
@@ -35,13 +41,17 @@ class Series:
 
 def selections(study: Study) -> Iterator[tuple[Series, Experiment, Training]]:
     """Each series of each experiment. A seed that two experiments ask for goes to the first."""
-    every_variant = variants(study)
-    families = list(dict.fromkeys(variant.family for variant in every_variant))
+    families = ["baseline", *study.variants, *study.sweeps]
     taken: dict[tuple[str, ...], tuple[Experiment, dict[int, tuple[str, ...]]]] = {}
     for experiment in study.experiments:
         dataset, model = study.dataset(experiment.dataset)[0], study.network(experiment.model)
         wanted = families if experiment.variants is None else ["baseline", *experiment.variants]
         wanted = [respelt(name, families) for name in wanted]
+        chosen = [v for v in variants(study.of(experiment)) if v.family in wanted]
+        if experiment.scratch:
+            plain = chosen[0].training
+            plain = plain.replace(task_b=plain.task_b.replace(ema=None))
+            chosen.insert(1, Variant("scratch", "scratch", plain, "scratch"))
         for setting in experiment.settings:
             panel = (experiment.scenario, dataset, model, setting)
             in_paper = (experiment.scenario, model, setting) == (
@@ -51,21 +61,24 @@ def selections(study: Study) -> Iterator[tuple[Series, Experiment, Training]]:
             )
             usual = ("interpolation", "probe") if in_paper else ()
             analyses = usual if experiment.analyses is None else experiment.analyses
-            for variant in (v for v in every_variant if v.family in wanted):
+            for variant in chosen:
                 series = Series(
                     *panel,
                     variant.name,
                     variant.family,
                     experiment.seeds or study.seeds,
                     analyses if variant.name == "baseline" else (),
+                    variant.reference,
                 )
                 first, seeds = taken.setdefault((*panel, variant.name), (experiment, {}))
-                if first.rotations != experiment.rotations or any(
+                alike = {(one.rotations, one.iterations) for one in (first, experiment)}
+                if len(alike) > 1 or any(
                     seeds.get(seed, series.analyses) != series.analyses for seed in series.seeds
                 ):
                     raise UserError(
                         f"experiments: {' '.join(panel)} is listed twice, with different "
-                        "`rotations` or `analyses`; merge the two, or name the data set twice"
+                        "`rotations`, `iterations` or `analyses`; merge the two, or name the "
+                        "data set twice"
                     )
                 if new := tuple(seed for seed in series.seeds if seed not in seeds):
                     seeds.update(dict.fromkeys(new, series.analyses))

@@ -63,6 +63,10 @@ def _curves(
     if len(rows := select(curves, variant="baseline")):
         baseline = band(ax, rows, "iteration", column, "baseline", color="black", lw=0.9)
         ax.axhline(baseline.iloc[0], color=GREY, ls="--", lw=0.8, label="baseline's start")
+    if panel.scenario == "homogeneous":  # elsewhere the curves are of the earlier tasks alone
+        levels = results.scratch_levels(panel, split)
+        for (name, final), dashes in zip(levels.items(), (":", "-."), strict=False):
+            ax.axhline(final, color=GREY, ls=dashes, lw=0.8, label=name)
     for name, look in looks.items():
         lost = len(select(runs, variant=name, status="diverged"))
         label = results.label(name) + f" ({lost} diverged)" * bool(lost)

@@ -7,9 +7,11 @@ import pandas as pd
 
 from stability_gap.analysis.paper import DROPS, TITLES, Case, Drop
 from stability_gap.analysis.scale import scales
+from stability_gap.analysis.scratch import from_scratch, rivals
 from stability_gap.analysis.sweeps import shortened
 from stability_gap.analysis.tables import read_table, select, stacked
 from stability_gap.config.setting import count_tasks
+from stability_gap.config.study import Metrics
 from stability_gap.config.style import Style
 from stability_gap.planning.series import Series
 from stability_gap.plots.catalogue import Panel
@@ -27,6 +29,7 @@ class Results:
         require_format(self.provenance["format"], folder / "provenance.json")
         self.series = [Series(**one) for one in self.provenance["series"]]
         self.style = style or Style(**self.provenance["config"]["plots"])
+        self.metrics = Metrics(**self.provenance["config"].get("metrics", {}))
         self._table = cache(lambda name: read_table(folder / "tables" / f"{name}.csv"))
 
     def __getitem__(self, table: str) -> pd.DataFrame:
@@ -59,6 +62,15 @@ class Results:
         if panel.scenario != "homogeneous" or not (scale and scale.full):
             return None
         return DROPS.get(Case(str(scale.source), panel.setting, panel.model))
+
+    def scratch_levels(self, panel: Panel, split: str) -> dict[str, float]:
+        """The final accuracy of plain training from scratch and of the best other recipe."""
+        runs = from_scratch(self.rows("task_a", panel._replace(task=1)), self.metrics)
+        found = rivals(runs, validated=bool(self.rows("gap", panel)["validation_images"].any()))
+        column = "test_acc" if split == "test" else "val_acc"
+        names = {"scratch": "from scratch", "best_scratch": "from scratch, tuned"}
+        is_last = panel.task == count_tasks(panel.setting)
+        return {names[key]: run.final(column).mean() for key, run in found.items() if is_last}
 
     def choosing_split(self, panel: Panel) -> str:
         """By default any validation split, so that choosing never looks at the test set."""

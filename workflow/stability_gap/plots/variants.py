@@ -125,6 +125,6 @@ def _references(cell: Cell, results: Results, panel: Panel, prefix: str) -> None
     if len(control := results.rows("gap", panel, variant="control", status="ok")):
         depth = control[f"{prefix}depth"].mean()
         cell.axes[-1].axvline(depth, color=GREY, ls=":", lw=0.8, label="baseline's control")
-    if len(scratch := results.rows("variants", panel, variant="scratch")) and not prefix:
-        final = scratch["acc_settled"].mean()
-        cell.ax.axvline(final, color=GREY, ls="--", lw=0.8, label="from scratch")
+    levels = results.scratch_levels(panel, results.choosing_split(panel))
+    for (name, final), dashes in zip(levels.items(), ("--", "-."), strict=False):
+        cell.ax.axvline(final, color=GREY, ls=dashes, lw=0.8, label=name)

@@ -35,11 +35,11 @@ def collect(plan: Plan) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
 
 
 def finished_runs(plan: Plan) -> list[Run]:
-    """The runs whose whole sequence of tasks is finished, and their baseline's too."""
+    """The runs whose whole sequence of tasks is finished, and their baseline and references too."""
     store = Path(plan.study.store)
 
     def place(run: Run) -> tuple[object, ...]:
-        return *(run.labels[name] for name in PANEL), run.stage.seed
+        return _place(run.series, run.stage)
 
     unfinished = {
         (place(run), run.series.variant)
@@ -47,11 +47,21 @@ def finished_runs(plan: Plan) -> list[Run]:
         for work in (run.parent, run.stage, run.control, *run.observations)
         if not is_finished(work, store)
     }
+    unfinished |= {
+        (_place(series, stage), "baseline")
+        for series, stage in plan.scratch
+        if not is_finished(stage, store)
+    }
     return [
         run
         for run in plan.runs
         if not {(place(run), run.series.variant), (place(run), "baseline")} & unfinished
     ]
+
+
+def _place(series: Series, stage: Stage) -> tuple[object, ...]:
+    """What is alike in the stages that are compared with one another."""
+    return *(series.labels[name] for name in PANEL), stage.seed
 
 
 class Collector:
@@ -65,12 +75,9 @@ class Collector:
         self._seeds: dict[Series, dict[int, None]] = defaultdict(dict)
         for run in runs:
             self._seeds[run.series][run.stage.seed] = None
+        begun = {_place(run.series, run.stage) for run in runs}
         self._scratch = [
-            (series, stage)
-            for series, stage in plan.scratch
-            if stage.seed
-            in self._seeds.get(replace(series, variant="baseline", family="baseline"), ())
-            and is_finished(stage, self.store)
+            (series, stage) for series, stage in plan.scratch if _place(series, stage) in begun
         ]
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -91,7 +98,8 @@ class Collector:
                 for name in FILES[type(observation)]:
                     self._add(name, run.labels, observation, f"{name}.csv")
         for series, stage in self._scratch:
-            self._add("task_a", series.labels | {"seed": stage.seed, "task": 1}, stage, CURVE)
+            labels = series.labels | {"seed": stage.seed, "task": 1, "family": series.family}
+            self._add("task_a", labels, stage, CURVE)
         self._parts["gap"] = [pd.DataFrame(gap)]
         return {name: stacked(name, self._parts[name]) for name in RECORDED}
 

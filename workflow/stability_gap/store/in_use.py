@@ -40,4 +40,6 @@ def claimed(store: Path) -> tuple[set[str], list[Path]]:
 
 
 def _named_under(root: Path) -> set[str]:
-    return {name for file in root.glob("**/provenance.json") for name in read_json(file)["stages"]}
+    """Another tool may write a file of that name too, which then lists no stages."""
+    found = map(read_json, root.glob("**/provenance.json"))
+    return {name for one in found if isinstance(one, dict) for name in one.get("stages", ())}

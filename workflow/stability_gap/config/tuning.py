@@ -1,0 +1,69 @@
+"""`best_of`: a variant that takes its values from what another study chose on validation."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from stability_gap.config.base import suggestion
+from stability_gap.config.study import Study
+from stability_gap.config.variants import Variant, by_full_key, variants
+from stability_gap.errors import UserError
+from stability_gap.store.files import damaged, read_json, require_format
+
+
+def with_tuned_values(study: Study, files: Sequence[Path]) -> Study:
+    """`study` with each `best_of` spelled out. A variant's own keys go before the tuned ones."""
+    asking = {name: changes for name, changes in study.variants.items() if "best_of" in changes}
+    if not asking:
+        return study
+    chosen = _chosen(_results(study, files))
+    spelled_out: dict[str, Any] = dict(study.variants)
+    for name, changes in asking.items():
+        family, where = str(changes["best_of"]), f"variants.{name}"
+        if family not in chosen:
+            advice = suggestion(family, list(chosen))
+            raise UserError(f"{where}: {study.tuning} chose no {family!r}; {advice}")
+        if len(chosen[family]) > 1:
+            raise UserError(
+                f"{where}: the experiments of {study.tuning} chose both "
+                f"{' and '.join(best.name for best in chosen[family][:2])}; tune on one experiment"
+            )
+        (best,) = chosen[family]
+        own = {key: value for key, value in changes.items() if key != "best_of"}
+        reference: Any = own.pop("reference", best.reference)
+        tuned = {key: [v] if isinstance(v, list) else v for key, v in best.changes.items()}
+        spelled_out[name] = tuned | by_full_key(own, reference, where)
+        if reference:
+            spelled_out[name]["reference"] = reference
+    return study.model_copy(update={"variants": spelled_out})
+
+
+def _results(study: Study, files: Sequence[Path]) -> Path:
+    if not study.tuning:
+        raise UserError("`best_of` needs `tuning`: the results of a study with a validation split")
+    named = Path(study.tuning).expanduser()
+    places = [folder / named for folder in (Path(), *(file.parent for file in files))]
+    found = {p.resolve(): p for p in places if (p / "tables/variants.csv").exists()}
+    if not found:
+        raise UserError(f"tuning: {named} has no tables/variants.csv; run that study first")
+    if len(found) > 1:
+        raise UserError(f"{named} could be {' or '.join(map(str, found))}; give its full path")
+    return next(iter(found.values()))
+
+
+def _chosen(results: Path) -> dict[str, list[Variant]]:
+    """For each family, the members that some experiment chose."""
+    provenance = read_json(results / "provenance.json")
+    require_format(provenance["format"], results / "provenance.json")
+    if damaged(results / "tables", provenance) or provenance.get("missing"):
+        raise UserError(f"tuning: the tables of {results} are not whole; finish that study first")
+    with (results / "tables/variants.csv").open(encoding="utf-8", newline="") as table:
+        names = {row["variant"] for row in csv.DictReader(table) if row.get("chosen") == "True"}
+    if not names:
+        raise UserError(f"tuning: {results} chose nothing, since it has no validation split")
+    chosen: dict[str, list[Variant]] = {}
+    for variant in variants(Study(**provenance["config"])):
+        if variant.name in names:
+            chosen.setdefault(variant.family, []).append(variant)
+    return chosen
