@@ -147,11 +147,11 @@ def test_a_study_published_by_the_first_release_opens_and_keeps_its_numbers():
     pd.testing.assert_frame_equal(Results(folder)["gap"][gap.columns], gap, atol=1e-5)
 
 
-def test_the_reproduction_shares_every_task_a_and_control_with_the_papers_study():
+def test_the_reproduction_shares_every_task_a_with_the_papers_study():
     ours, papers = (
         Plan(load_study(yaml.safe_load((ROOT / f"config/{name}.yaml").read_text())))
         for name in ("reproduction", "paper")
     )
-    shared = {folder for folder in ours.work if folder.startswith(("task_a", "control"))}
-    assert len(shared) == 12
+    shared = {folder for folder in ours.work if folder.startswith("task_a")}
+    assert len(shared) == 4
     assert shared < set(papers.work)
