@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, TensorDataset
 
-from stability_gap.api import next_token_loss
+from stability_gap.api import Monitor, next_token_loss
 from stability_gap.monitor.rows import read_rows
 from studies import same_weights
 
@@ -19,8 +19,8 @@ X = torch.randn(240, 6, generator=torch.Generator().manual_seed(0))
 Y = X[:, :4].argmax(1)
 
 
-def curve(task=2):
-    (file,) = Path("out/runs").glob(f"*-task{task}-*/curve.csv")
+def curve(task=2, folder="out"):
+    (file,) = Path(folder, "runs").glob(f"*-task{task}-*/curve.csv")
     return {row["iteration"]: row["test_acc"] for row in read_rows(file)}
 
 
@@ -28,10 +28,8 @@ def accuracy(model, images, labels):
     return (model(images).argmax(1) == labels).double().mean().item()
 
 
-def test_lightning_scores_each_update_and_trains_as_it_would_alone():
+def lightning_module():
     import lightning
-
-    from stability_gap.monitor.lightning import GapCallback
 
     class Module(lightning.LightningModule):
         def __init__(self):
@@ -47,9 +45,17 @@ def test_lightning_scores_each_update_and_trains_as_it_would_alone():
         def configure_optimizers(self):
             return torch.optim.SGD(self.parameters(), 0.5)
 
+    torch.manual_seed(0)
+    return Module()
+
+
+def test_lightning_scores_each_update_and_trains_as_it_would_alone():
+    import lightning
+
+    from stability_gap.monitor.lightning import GapCallback
+
     def fit(*callbacks):
-        torch.manual_seed(0)
-        start = deepcopy(module := Module())
+        start = deepcopy(module := lightning_module())
         quiet = {"barebones": True, "accelerator": "cpu", "accumulate_grad_batches": 2}
         trainer = lightning.Trainer(max_epochs=2, callbacks=list(callbacks), **quiet)
         trainer.fit(module, DataLoader(TensorDataset(X, Y), 30, shuffle=True))
@@ -60,6 +66,35 @@ def test_lightning_scores_each_update_and_trains_as_it_would_alone():
     assert callback.gap.acc_before == accuracy(start, X, Y)
     assert callback.gap.acc_final == accuracy(end, X, Y)
     assert same_weights(end, fit()[1])
+
+
+def test_lightning_switches_at_task_as_checkpoint_and_resumes_at_its_own():
+    import lightning
+    from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
+
+    from stability_gap.monitor.lightning import GapCallback
+
+    def fit(epochs, checkpoint, *callbacks):
+        module = lightning_module()
+        module.network[0].p = 0  # Lightning does not restore the random state
+        saver = ModelCheckpoint("saved", "{step}", save_top_k=-1, enable_version_counter=False)
+        quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+        quiet |= {"accelerator": "cpu", "accumulate_grad_batches": 2}
+        trainer = lightning.Trainer(max_epochs=epochs, callbacks=[saver, *callbacks], **quiet)
+        path = checkpoint and f"saved/step={checkpoint}.ckpt"
+        trainer.fit(module, DataLoader(TensorDataset(X, Y), 40), ckpt_path=path)
+
+    def crash(trainer, *_):
+        if trainer.global_step == 8:
+            raise MemoryError
+
+    fit(1, None)
+    fit(3, 3, whole := GapCallback((X, Y), "whole"))
+    with pytest.raises(MemoryError):
+        fit(3, 3, GapCallback((X, Y), "out"), LambdaCallback(on_train_batch_end=crash))
+    fit(3, 6, resumed := GapCallback((X, Y), "out"))
+    assert list(curve()) == list(range(7))
+    assert (curve(), resumed.gap) == (curve(folder="whole"), whole.gap)
 
 
 def tiny_gpt(kind="GPT2LMHeadModel"):
@@ -116,6 +151,70 @@ def test_the_hugging_face_trainer_has_its_last_update_scored_and_not_its_best(ki
     assert list(curve()) == [0, 2, 4, 5]
     assert callback.gap.acc_before == pytest.approx(by_hand(tiny_gpt(kind).eval()))
     assert callback.gap.acc_final == pytest.approx(by_hand(last)) != by_hand(best)
+
+
+def test_the_hugging_face_trainer_switches_at_task_as_checkpoint_and_resumes_at_its_own():
+    from transformers import Trainer, TrainerCallback, TrainingArguments
+
+    from stability_gap.monitor.transformers import GapCallback
+
+    class Crash(TrainerCallback):
+        def on_step_end(self, _args, state, *_, **__):
+            if state.global_step == 5:
+                raise MemoryError
+
+    def train(steps, checkpoint, *callbacks):
+        options = {"gradient_accumulation_steps": 2, "save_steps": 2, "learning_rate": 0.05}
+        options |= {"use_cpu": True, "disable_tqdm": True, "lr_scheduler_type": "constant"}
+        arguments = TrainingArguments("saved", max_steps=steps, **options)
+        texts = [{"input_ids": x, "labels": x} for x in TOKENS]
+        trainer = Trainer(tiny_gpt(), arguments, train_dataset=texts, callbacks=list(callbacks))
+        trainer.train(checkpoint and f"saved/checkpoint-{checkpoint}")
+
+    def callback(folder):
+        loss = {"score": next_token_loss, "higher_is_better": False}
+        return GapCallback({"input_ids": TOKENS}, folder, **loss)
+
+    train(2, None)
+    train(6, 2, whole := callback("whole"))
+    with pytest.raises(MemoryError):
+        train(6, 2, callback("out"), Crash())
+    train(6, 4, resumed := callback("out"))
+    assert list(curve()) == list(range(5))
+    assert (curve(), resumed.gap) == (curve(folder="whole"), whole.gap)
+
+
+def test_a_loader_that_accelerate_has_shared_out_is_scored_whole():
+    from accelerate.data_loader import prepare_data_loader
+
+    shard = prepare_data_loader(DataLoader(torch.arange(40.0), 8), num_processes=2, process_index=0)
+    monitor = Monitor(nn.Identity(), shard, "out", score=lambda _, x: x)
+    monitor.switch()
+    assert monitor.close().acc_before == 19.5
+
+
+def test_a_compiled_model_is_scored_without_being_compiled():
+    def backend(*_):
+        pytest.fail("it was compiled")
+
+    model = nn.Linear(6, 4)
+    monitor = Monitor(torch.compile(model, backend=backend), (X, Y), "out", precision="fp32")
+    monitor.switch()
+    assert monitor.close().acc_before == accuracy(model, X, Y)
+
+
+@pytest.mark.parametrize(
+    ("tokens", "message"), [(TOKENS[0], "put single texts"), (TOKENS[:, :1], "no token to predict")]
+)
+def test_the_next_token_loss_names_texts_that_it_cannot_score(tokens, message):
+    with pytest.raises(ValueError, match=message):
+        next_token_loss(nn.Identity(), {"input_ids": tokens})
+
+
+def test_avalanche_with_several_heads_does_not_take_nan_for_an_answer():
+    from stability_gap.monitor.avalanche import accuracy
+
+    assert accuracy(lambda x, _task: x * torch.nan, [X, Y, Y]).isnan().all()
 
 
 @pytest.mark.parametrize("heads", [False, True], ids=["one head", "a head for each task"])

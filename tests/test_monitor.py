@@ -142,6 +142,10 @@ FORMS = {
     "a shard": lambda: data.DataLoader(
         TEST_SET, 64, sampler=data.DistributedSampler(TEST_SET, 2, 0)
     ),
+    "a shard's batches": lambda: data.DataLoader(
+        TEST_SET,
+        batch_sampler=data.BatchSampler(data.DistributedSampler(TEST_SET, 2, 0), 64, False),
+    ),
     "a stream": lambda: data.DataLoader(Stream(), 64),
     "batches": lambda: iter(data.DataLoader(TEST_SET, 100)),
 }
@@ -169,6 +173,25 @@ def test_padded_and_randomly_masked_batches_are_the_same_at_every_step(room, mon
     gap = monitored(nn.Identity(), loader, loop=lambda _, step: (step(), step()), score=length)
     assert len({row["test_acc"] for row in rows()}) == 1
     assert gap.acc_before == pytest.approx(np.mean(list(map(len, texts))) + 0.005, abs=0.002)
+
+
+def test_a_score_that_draws_noise_draws_the_same_at_every_step(model):
+    monitored(model, loop=short, score=lambda _, batch: torch.rand(len(batch[0])))
+    assert len({row["test_acc"] for row in rows()}) == 1
+
+
+def test_a_generator_that_training_shares_with_the_test_loader_is_left_as_it_was(model):
+    before = (generator := torch.Generator()).get_state()
+    sampler = data.SubsetRandomSampler(range(100), generator)
+    monitored(model, data.DataLoader(TEST_SET, 64, sampler=sampler), loop=short)
+    assert torch.equal(generator.get_state(), before)
+
+
+def test_batches_that_are_dicts_are_joined_by_name():
+    ones, zeros = torch.ones(3), torch.zeros(3)
+    batches = [{"a": ones, "b": zeros}, {"b": zeros, "a": ones}]
+    gap = monitored(nn.Identity(), batches, loop=lambda *_: None, score=lambda _, b: b["a"])
+    assert gap.acc_before == 1
 
 
 def test_it_leaves_weights_modes_gradients_and_random_state_as_they_were(model):
@@ -258,6 +281,81 @@ def test_runs_of_several_processes_gather_in_one_report_and_a_killed_one_keeps_i
     assert page.count("<img") == len(list(Path("out/figures").glob("*.pdf"))) == 2
 
 
+class Scripted(nn.Module):
+    """Its losses follow from its iteration alone: a peak at 3, and one hard example at 2."""
+
+    at = 0
+
+    def forward(self, x):
+        return x + 4 / (1 + (self.at - 3) ** 2) + 9 * (self.at == 2) * (x == 0)
+
+
+def scripted(start, stop, folder="out", **options):
+    model = Scripted()
+    model.at = start
+    usual = {"score": lambda m, x: m(x), "higher_is_better": False, "evaluate_every": 5}
+    monitor = Monitor(model, torch.linspace(0, 1, 600), folder, watch=12, **usual | options)
+    monitor.switch()
+    while model.at < stop:
+        model.at += 1
+        monitor.step()
+    return monitor
+
+
+def curve_file(folder="out"):
+    return next(Path(folder).glob("runs/*/curve.csv"))
+
+
+@pytest.mark.parametrize(
+    ("killed", "checkpoint"), [(9, 0), (9, 2), (9, 5), (9, 7), (9, 9), (9, 10), (15, 13), (15, 18)]
+)
+def test_a_resumed_run_is_the_run_that_was_never_stopped(killed, checkpoint):
+    whole = scripted(0, 22, "whole").close()
+    scripted(0, killed, resume_at=0)
+    before = rows()
+    with curve_file().open("a") as file:
+        file.write("16,0.")
+    assert scripted(checkpoint, 22, resume_at=checkpoint).close() == whole
+    assert curve_file().read_text() == curve_file("whole").read_text()
+    replaced = [row for file in Path("out").rglob("replaced.csv") for row in read_rows(file)]
+    assert [row["test_acc"] for row in replaced] == [
+        row["test_acc"] for row in before if row["iteration"] > checkpoint
+    ]
+
+
+@pytest.mark.parametrize(
+    ("weights", "options", "error", "message"),
+    [
+        (0, {"resume_at": 5}, ValueError, "the model is not the one"),
+        (6.01, {"resume_at": 0}, ValueError, "the model is not the one"),
+        (9, {"resume_at": 9}, ValueError, "iteration 8 was never scored"),
+        (5, {"resume_at": 5, "evaluate_every": 4}, ValueError, "evaluate_every is 5, not 4"),
+        (5, {"resume_at": 5, "seed": 1}, FileNotFoundError, "seed 1, task 2 is not recorded"),
+        (5, {}, FileExistsError, "resume it from a checkpoint"),
+    ],
+)
+def test_what_is_not_the_same_run_does_not_resume_it(weights, options, error, message):
+    scripted(0, 7)
+    before = curve_file().read_text()
+    with pytest.raises(error, match=message):
+        scripted(weights, 0, **options)
+    assert curve_file().read_text() == before
+
+
+def test_a_run_is_not_resumed_while_it_is_recorded_nor_started_again_once_finished():
+    def intrude():
+        with pytest.raises(FileExistsError, match="still recording"):
+            scripted(5, 6, resume_at=5)
+
+    monitor = scripted(0, 7)
+    assert forked(intrude) == [0]
+    monitor.close()
+    with pytest.raises(FileExistsError, match="already recorded"):
+        scripted(0, 3, resume_at=0)
+    assert forked(lambda: scripted(7, 10, resume_at=7).close()) == [0]
+    assert rows()[-1]["iteration"] == 10
+
+
 def test_the_figure_of_a_loss_marks_its_peak(model, monkeypatch):
     drawn = []
     monkeypatch.setattr(
@@ -279,11 +377,15 @@ def test_under_distributed_training_one_run_is_written_and_each_process_has_its_
         monitor = Monitor(shared, TEST, "out", watch=10)
         monitor.switch()
         train(shared, 5, 0.7, monitor.step)
+        distributed.barrier()
+        monitor = Monitor(shared, TEST, "out", watch=10, resume_at=monitor.iteration)
+        monitor.switch()
+        train(shared, 2, 0.01, monitor.step)
         Path(f"depth{rank}").write_text(str(monitor.close().depth))
         distributed.barrier()
 
     assert forked(lambda: process(0), lambda: process(1)) == [0, 0]
-    assert [row["iteration"] for row in rows()] == list(range(6))
+    assert [row["iteration"] for row in rows()] == list(range(8))
     assert float(Path("depth0").read_text()) == float(Path("depth1").read_text()) > 0
 
 
@@ -354,6 +456,13 @@ def test_tensorboard_reads_a_monitors_whole_and_partial_scores_apart(model):
     for tag, partial in (("test_acc", False), ("partial/test_acc", True)):
         expected = {r["iteration"]: r["test_acc"] for r in rows() if r["partial"] == partial}
         assert scalars(folder, tag) == pytest.approx(expected)
+
+
+def test_tensorboard_has_a_resumed_runs_steps_once():
+    scripted(0, 15, tensorboard=True).close()
+    scripted(5, 10, tensorboard=True, resume_at=5).close()
+    events = EventAccumulator(str(curve_file().parent), purge_orphaned_data=False).Reload()
+    assert [event.step for event in events.Scalars("scored_images")] == list(range(11))
 
 
 def test_tensorboard_reads_a_studys_curves_once_however_often_they_are_written():

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from stability_gap.config.study import Study
-from stability_gap.monitor.boards import Board
+from stability_gap.monitor.boards import EVENTS, Board
 from stability_gap.monitor.rows import read_rows
 from stability_gap.planning.plan import Plan
 from stability_gap.planning.series import control_names, file_names
@@ -13,14 +13,11 @@ from stability_gap.store.files import CURVE
 
 def main(study: dict[str, Any], folder: str) -> None:
     plan, boards = Plan(Study(**study)), Path(folder, "tensorboard")
-    for earlier in boards.glob("*/events.out.tfevents.*"):
+    for earlier in boards.glob(f"*/{EVENTS}"):  # also of runs that the study no longer has
         earlier.unlink()
     for name, stage in _stages(plan).items():
         if (curve := Path(plan.study.store, stage, CURVE)).exists():
-            board = Board(boards / name)
-            for row in read_rows(curve):
-                board.add(row)
-            board.close()
+            Board(boards / name, read_rows(curve)).close()
     print(f"The curves so far: tensorboard --logdir {boards}")
 
 

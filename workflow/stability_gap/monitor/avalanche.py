@@ -11,12 +11,14 @@ from torch.utils.data import DataLoader
 
 from stability_gap.analysis.metrics import Gap
 from stability_gap.monitor.monitor import Monitor
+from stability_gap.monitor.scores import right_answers
 
 
 class GapPlugin(SupervisedPlugin):  # type: ignore[misc]
     """Records each experience after the first, on the test data of those before it.
 
     The other arguments are those of `Monitor`. `gaps` has a `Gap` for each task, from 2 on.
+    Avalanche saves between experiences, so one that was cut off starts again from its switch.
     """
 
     def __init__(self, test_stream: Any, folder: str | os.PathLike[str], **options: Any) -> None:
@@ -32,7 +34,7 @@ class GapPlugin(SupervisedPlugin):  # type: ignore[misc]
             test = concat_datasets([experience.dataset.eval() for experience in earlier])
             loader = DataLoader(test, strategy.eval_mb_size, collate_fn=test.collate_fn)
             heads = {"score": accuracy} if isinstance(strategy.model, MultiTaskModule) else {}
-            options: dict[str, Any] = heads | self._options | {"task": self._task}
+            options: dict[str, Any] = heads | self._options | {"task": self._task, "resume_at": 0}
             self._monitor = Monitor(strategy.model, loader, self._folder, **options)
             self._monitor.switch()
 
@@ -46,5 +48,4 @@ class GapPlugin(SupervisedPlugin):  # type: ignore[misc]
 
 
 def accuracy(model: nn.Module, batch: list[Tensor]) -> Tensor:
-    right: Tensor = model(batch[0], batch[-1]).argmax(1) == batch[1]
-    return right
+    return right_answers(model(batch[0], batch[-1]), batch[1])

@@ -2,21 +2,27 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
-NOT_CURVES = ("iteration", "partial", "scheduled")
+EVENTS = "events.out.tfevents.*"
+NOT_CURVES = ("iteration", "partial", "scheduled", "worst_example")
 
 
 class Board:
     """One run's event file. The scores of a part are biased, so they go under `partial/`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, rows: Iterable[Mapping[str, float]]) -> None:
+        """`rows`, the curve so far, replace what the folder had."""
+        for earlier in folder.glob(EVENTS):
+            earlier.unlink()
         self._writer = EventFileWriter(str(folder), flush_secs=2)
+        for row in rows:
+            self.add(row)
 
     def add(self, row: Mapping[str, float]) -> None:
         values = [

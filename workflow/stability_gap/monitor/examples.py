@@ -1,6 +1,6 @@
 """A user's test set as fixed batches, in one shuffled order."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from itertools import chain
 from typing import Any
@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, DistributedSampler, IterableDataset, RandomSampler
+from torch.utils.data import (
+    DataLoader,
+    Dataset,
+    DistributedSampler,
+    IterableDataset,
+    RandomSampler,
+    SubsetRandomSampler,
+)
 
 from stability_gap.data.randomness import seeded
 from stability_gap.engine.watch import parts
@@ -21,7 +28,7 @@ class Examples:
     """Each example is always in the same batch, so a watched score is exactly the whole one."""
 
     def __init__(self, test: Any, seed: int, batch_size: int | None, usual_size: int) -> None:
-        if isinstance(test, Dataset):
+        if isinstance(test, Dataset) or hasattr(test, "__getitems__"):  # as Hugging Face's have
             test = DataLoader(test, usual_size)
         self._room, self._kept = 0, dict[int, Any]()
         if isinstance(test, DataLoader) and test.batch_sampler is not None:
@@ -63,15 +70,21 @@ class Examples:
 def _of_loader(loader: DataLoader[Any]) -> tuple[int, Take, int]:
     """Its examples, however it orders them or shares them out, and its batch size."""
     dataset: Any = loader.dataset
+    batcher: Any = loader.batch_sampler
+    batcher = getattr(batcher, "batch_sampler", batcher)  # within Accelerate's shard
+    sampler = getattr(batcher, "sampler", None)
+    # A sampler is not run if that can be helped: training may draw from its generator too.
+    members: Sequence[int]
     if isinstance(dataset, IterableDataset):
         dataset = list(dataset)
-    if dataset is not loader.dataset or isinstance(
-        loader.sampler, RandomSampler | DistributedSampler
-    ):
-        members, size = list(range(len(dataset))), loader.batch_size or 1
+        members = range(len(dataset))
+    elif isinstance(sampler, RandomSampler | DistributedSampler):
+        members = range(len(dataset))
+    elif isinstance(sampler, SubsetRandomSampler):
+        members = sorted(map(int, sampler.indices))
     else:
-        batches = list(loader.batch_sampler or ())
-        members, size = sorted(chain(*batches)), max(map(len, batches), default=1)
+        members = sorted(chain(*batcher))
+    size = getattr(batcher, "batch_size", None) or max(map(len, batcher), default=1)
 
     def take(places: list[int]) -> Any:
         return loader.collate_fn([dataset[members[place]] for place in places])
@@ -89,15 +102,17 @@ def _of_tensors(test: Any) -> tuple[int, Take]:
         batches = [test] if whole else list(test)
         if not batches:
             raise ValueError("it is empty")
-        columns = [_joined(column) for column in zip(*map(_columns, batches), strict=True)]
+        names = list(batches[0]) if isinstance(batches[0], Mapping) else None
+        pieces = zip(*(_columns(batch, names) for batch in batches), strict=True)
+        columns = list(map(_joined, pieces))
         lengths = [len(column) for column in columns]
-    except (TypeError, ValueError, RuntimeError) as error:
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise ValueError(
-            f"the test set must be a DataLoader or tensors, with a row for each example: {error}"
+            "the test set must be tensors with a row for each example, or a DataLoader, which "
+            f"also takes a list of examples: {error}"
         ) from None
     if len(set(lengths)) > 1:
         raise ValueError(f"the test set's tensors differ in length: {lengths}")
-    names = list(batches[0]) if isinstance(batches[0], Mapping) else None
     alone = isinstance(batches[0], arrays)
 
     def take(places: list[int]) -> Any:
@@ -107,10 +122,10 @@ def _of_tensors(test: Any) -> tuple[int, Take]:
     return max(lengths, default=0), take
 
 
-def _columns(batch: Any) -> list[Tensor]:
+def _columns(batch: Any, names: list[Any] | None) -> list[Tensor]:
     if isinstance(batch, Tensor | np.ndarray):
         batch = [batch]
-    return list(map(torch.as_tensor, batch.values() if isinstance(batch, Mapping) else batch))
+    return list(map(torch.as_tensor, [batch[name] for name in names] if names else batch))
 
 
 def _joined(tensors: tuple[Tensor, ...]) -> Tensor:

@@ -35,7 +35,8 @@ def write_report(folder: Path, plots: dict[str, Any]) -> Path:
         raise FileExistsError(f"{folder} has a study's results; move runs/ to a folder of its own")
     gap = pd.DataFrame([_measured(run, runs) for run in runs])
     curves = stacked("curves", [pd.DataFrame(run.rows).assign(**_labels(run)) for run in runs])
-    means = summary(gap[gap["status"] != "unfinished"], max(run.options.hold for run in runs))
+    curves = curves.drop(columns="worst_example", errors="ignore")
+    means = summary(gap[gap["status"] != "unfinished"], max(run.metrics.hold for run in runs))
     for name, table in {"curves": curves, "gap": gap, "summary": means}.items():
         write_table(folder / "tables" / f"{name}.csv", table)
     config = {"study": folder.resolve().name, "plots": style.model_dump(mode="json")}

@@ -1,7 +1,9 @@
-"""One monitored run on disk: `runs/<name>/run.json`, and a `curve.csv` that only grows."""
+"""One monitored run on disk: `runs/<name>/run.json`, and a `curve.csv` with a line a score."""
 
 import csv
+import fcntl
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,27 +13,34 @@ import numpy as np
 from stability_gap.analysis.metrics import Gap, gap_of
 from stability_gap.config.study import Metrics
 from stability_gap.monitor.rows import Row, read_rows
-from stability_gap.planning.specs import key_of, slug
-from stability_gap.store.files import CURVE, require_format, write_json
+from stability_gap.store.files import CURVE, atomic, require_format, write_json
 
 RUN = "run.json"
+REPLACED = "replaced.csv"  # the rows beyond a checkpoint from which the run was resumed
 COLUMNS = ["iteration", "test_acc", "test_loss", "scored_images", "partial", "scheduled"]
-
-
-def run_name(variant: str, seed: int, task: int) -> str:
-    """Variants whose names look alike as file names still differ in their key."""
-    return f"{slug(variant)}-seed{seed}-task{task}-{key_of(variant)[:6]}"
+COLUMNS += ["worst_example"]  # which a resumed watch needs
 
 
 class Recorder:
     """Writes a run. It holds none of the curve, so its memory is flat in the number of steps."""
 
-    def __init__(self, folder: Path, about: dict[str, Any], first: Row) -> None:
-        """Of two processes that take the same `folder`, one gets a FileExistsError."""
+    def __init__(
+        self, folder: Path, about: dict[str, Any], rows: Sequence[Row], replaced: Sequence[Row]
+    ) -> None:
+        """`rows` become the curve so far."""
         self.folder, self.about = folder, about
-        folder.mkdir(parents=True)
-        (folder / CURVE).write_text(",".join(COLUMNS) + "\n")
-        self.add(first)
+        self._lock = (folder / "lock").open("a")
+        try:
+            # Unlike flock, it ends with this process even if a loader's workers live on.
+            fcntl.lockf(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.close()
+            raise FileExistsError(f"another process is still recording {folder}") from None
+        if replaced:
+            _append(folder / REPLACED, replaced)
+        with atomic(folder / CURVE) as scratch:
+            scratch.unlink(missing_ok=True)  # left by a killed process of the same number
+            _append(scratch, rows)
         self.update(status="unfinished")
 
     def update(self, **changes: object) -> None:
@@ -39,8 +48,18 @@ class Recorder:
         write_json(self.folder / RUN, self.about)
 
     def add(self, row: Row) -> None:
-        with (self.folder / CURVE).open("a", newline="") as file:
-            csv.DictWriter(file, COLUMNS, restval="nan", lineterminator="\n").writerow(row)
+        _append(self.folder / CURVE, [row])
+
+    def close(self) -> None:
+        self._lock.close()
+
+
+def _append(path: Path, rows: Sequence[Row]) -> None:
+    with path.open("a", newline="") as file:
+        writer = csv.DictWriter(file, COLUMNS, restval="nan", lineterminator="\n")
+        if not file.tell():
+            writer.writeheader()
+        writer.writerows(rows)
 
 
 @dataclass(frozen=True)
@@ -56,7 +75,7 @@ class Run:
         return cls(folder, about, read_rows(folder / CURVE))
 
     @property
-    def options(self) -> Metrics:
+    def metrics(self) -> Metrics:
         return Metrics(**self.about["metrics"])
 
     @property
@@ -75,7 +94,7 @@ class Run:
             np.array([row[name] for row in whole])
             for name in ("iteration", "test_acc", "scheduled")
         )
-        options = self.options.model_copy(
+        options = self.metrics.model_copy(
             update={"trough_window": self.window if window is None else window}
         )
         return gap_of(

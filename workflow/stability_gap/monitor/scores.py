@@ -76,7 +76,12 @@ def accuracy(model: nn.Module, batch: Mapping[str, Any]) -> Tensor:
             f"the logits have the shape {(*logits.shape,)}, which is no classifier's; for a "
             "language model, pass score=next_token_loss and higher_is_better=False"
         )
-    right = logits.argmax(1) == class_numbers(batch["labels"], len(logits))
+    return right_answers(logits, batch["labels"])
+
+
+def right_answers(logits: Tensor, labels: Tensor) -> Tensor:
+    """1 or 0 for each example, and NaN where a logit is, which `argmax` would hide."""
+    right = logits.argmax(1) == class_numbers(labels, len(logits))
     return right.float().masked_fill(logits.isnan().any(1), torch.nan)
 
 
@@ -85,10 +90,18 @@ def next_token_loss(model: nn.Module, batch: Mapping[str, Any]) -> Tensor:
 
     The targets are `labels`, or else `input_ids`, wherever `attention_mask` is not 0.
     """
-    targets = batch.get("labels", batch["input_ids"])[:, 1:]
+    targets = batch.get("labels", batch["input_ids"])
+    if not isinstance(targets, Tensor) or targets.ndim != 2:
+        raise ValueError(
+            "next_token_loss needs tokens as a tensor of (texts, tokens); put single texts "
+            "into a DataLoader whose collate_fn pads them"
+        )
+    targets = targets[:, 1:]
     if "attention_mask" in batch:
         unmasked = batch["attention_mask"].bool()
         targets = targets.where(unmasked[:, 1:] & unmasked[:, :-1], IGNORED)
+    if (targets == IGNORED).all(1).any():
+        raise ValueError("a text has no token to predict; leave out empty and one-token texts")
     texts = zip(_logits(model, batch), targets, strict=True)
     return torch.stack([F.cross_entropy(logits[:-1].float(), own) for logits, own in texts])
 
