@@ -238,7 +238,7 @@ class Monitor:
 
     def _note(self, row: Row) -> None:
         """All that later steps need from a row, so a resumed run is rebuilt from its curve."""
-        self._watch.note_examples(np.array([row["worst_example"]]))
+        self._watch.note_examples(np.array([row.get("worst_example", row["test_acc"])]))
         if not row["partial"]:
             self._watch.note(row)
         if row["scheduled"]:
