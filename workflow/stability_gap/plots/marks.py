@@ -40,7 +40,7 @@ def band(
     """
     seeds = whole_scores(rows, x, y)
     if not seeds.empty:
-        seeds = seeds.interpolate("index", limit_area="inside")
+        seeds = seeds.interpolate("index", limit_area="inside").dropna()
     mean, color = seeds.mean(axis=1), line["color"]
     ax.plot(mean.index, mean, label=label, **line)
     if spread and seeds.shape[1] > 1:
