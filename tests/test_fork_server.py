@@ -170,3 +170,10 @@ def test_a_benchmark_measures_the_forked_job(run):
         caller.kill()
     assert record.max_rss > own_mb + 300
     caller.wait()
+
+
+def test_a_file_that_is_only_read_does_not_cost_a_job_the_teardown(run):
+    code = "class Late:\n  def __del__(self, end=os._exit): end(3)\n"
+    code += "held = open('1.json'), Late()"
+    assert run.job(code) == ("", "", 0)
+    assert run.job(code.replace("'1.json'", "'mine.log', 'w'"))[2] == 3

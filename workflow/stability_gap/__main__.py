@@ -19,12 +19,13 @@ from stability_gap.jobs.exits import one_line_errors  # only now, since it impor
 
 # Importing torch makes a million objects that live until exit. Sweeping them costs a job a second.
 gc.set_threshold(100_000)
-files_before = fork_server.open_files()
+files_before = fork_server.files_being_written()
 
 
 @atexit.register
 def skip_last_sweep() -> None:
-    if fork_server.open_files() == files_before:  # or else the sweep closes what the user left open
+    """Unless it has to close a file that the user's code has left open."""
+    if fork_server.files_being_written() == files_before:
         gc.freeze()
 
 

@@ -9,6 +9,7 @@ libraries alone, so each job still imports this package and the user's code as t
 """
 
 import atexit
+import fcntl
 import gc
 import hashlib
 import json
@@ -141,9 +142,10 @@ def _is_same_user(peer: socket.socket) -> bool:
     return bool(user == os.getuid())
 
 
-def open_files() -> set[Path]:
-    """This process's descriptors of ordinary files."""
-    return set(filter(Path.is_file, Path("/dev/fd").glob("*")))
+def files_being_written() -> set[Path]:
+    """This process's descriptors of ordinary files, without those that it only reads or maps."""
+    files = filter(Path.is_file, Path("/dev/fd").glob("*"))
+    return {file for file in files if fcntl.fcntl(int(file.name), fcntl.F_GETFL) & os.O_ACCMODE}
 
 
 def main(run: int) -> None:
@@ -156,7 +158,7 @@ def main(run: int) -> None:
     @atexit.register  # before all others, so that it runs after them
     def skip_teardown() -> None:
         """Taking torch apart costs 0.3 s. Only a file that the job has left open needs it."""
-        if succeeded and open_files() == files_before:
+        if succeeded and files_being_written() == files_before:
             sys.stdout.flush()
             sys.stderr.flush()
             os._exit(0)
@@ -169,7 +171,7 @@ def main(run: int) -> None:
     with socket.socket(fileno=os.dup(0)) as listener:
         caller = _serve(listener, run)
     _fork_job(caller)
-    files_before = open_files()
+    files_before = files_being_written()
     runpy.run_module("stability_gap", run_name="__main__", alter_sys=True)
     succeeded = True
 
