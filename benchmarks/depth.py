@@ -154,7 +154,7 @@ def print_errors(results: dict[str, Result]) -> None:
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("data", type=Path, help="the CIFAR .npz")
+    add("data", type=Path, help="an .npz of images, such as CIFAR")
     add(
         "--task-a",
         type=Path,

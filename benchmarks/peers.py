@@ -31,7 +31,7 @@ class Images(Dataset[tuple[Tensor, int]]):
     """As torchvision's CIFAR classes do it: an array, and a transform of each picture."""
 
     def __init__(self, part: Labelled, *augmentation: nn.Module) -> None:
-        self.images, self.targets = part.images, part.labels.tolist()
+        self.images, self.targets = part.images.squeeze(), part.labels.tolist()
         steps = [*augmentation, transforms.ToTensor(), transforms.Normalize(0.48, 0.25)]
         self.pipeline = transforms.Compose(steps)
 
@@ -49,7 +49,9 @@ def parts(stage: Stage, runtime: Runtime) -> tuple[nn.Module, torch.optim.SGD, I
     optimizer = torch.optim.SGD(
         model.to(runtime.device).parameters(), stage.recipe.lr, stage.recipe.momentum
     )
-    train = Images(data.training(), transforms.RandomCrop(32, 4), transforms.RandomHorizontalFlip())
+    training = data.training()
+    crop = transforms.RandomCrop(training.images.shape[1:3], 4)
+    train = Images(training, crop, transforms.RandomHorizontalFlip())
     return model, optimizer, train, Images(data.images(stage.tasks[0], "test"))
 
 
