@@ -155,3 +155,9 @@ def test_the_reproduction_shares_every_task_a_with_the_papers_study():
     shared = {folder for folder in ours.work if folder.startswith("task_a")}
     assert len(shared) == 4
     assert shared < set(papers.work)
+
+
+def test_seeds_of_another_length_do_not_join_a_mean():
+    published()
+    with pytest.raises(UserError, match="have 12 iterations, and this study's have 9"):
+        published(seeds=[1], experiments=experiment(iterations=9))

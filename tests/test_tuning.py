@@ -19,7 +19,7 @@ TUNING = {
     "variants": {
         "fast": {"clip": 1, "lr": [0.01, 0.1], "schedule.args.milestones": [[3, 6]]}
         | {"schedule": "torch.optim.lr_scheduler.MultiStepLR"},
-        "retrained": {"reference": "scratch", "ema": 0.5, "lr": [1e-6, 0.03]},
+        "retrained": {"reference": "scratch", "ema": 0.5, "lr": [1e-6, 0.03, 1e30]},
         "old data": {"reference": "control", "ema": 0.5},
     },
 }
@@ -58,14 +58,19 @@ def test_best_of_runs_what_tuning_chose_with_the_variants_own_keys_on_top():
     table = tabulated(**TUNING)["variants"]
     chosen = select(table, chosen=True).set_index("family")["variant"]
     assert chosen["retrained"] == "retrained (lr=0.03)"
-    assert table["reference"].fillna("").tolist() == [""] * 3 + ["control"] + ["scratch"] * 3
+    assert table["reference"].fillna("").tolist() == [""] * 3 + ["control"] + ["scratch"] * 4
+    assert table[["n", "diverged"]].values.tolist()[-2:] == [[1, 0], [0, 1]]
     variants = {name: {"best_of": name} for name in TUNING["variants"]}
     variants["other"] = {"best_of": "fast", "task_b": {"clip": 2}}
+    variants["plain"] = {"best_of": "fast", "schedule": "none"}
+    variants["afresh"] = {"best_of": "fast", "reference": "scratch"}
     study = TUNING | {"tuning": "results/tuning", "variants": variants}
     tuned, found = stages(planned(**TUNING)), stages(planned(**study), by="family")
     for family in TUNING["variants"]:
         assert found[family].key == tuned[chosen[family]].key
     assert found["other"].recipe == found["fast"].recipe.replace(clip=2)
+    assert found["plain"].recipe == found["fast"].recipe.replace(schedule=None)
+    assert (found["afresh"].recipe, found["afresh"].parent) == (found["fast"].recipe, None)
 
     with pytest.raises(UserError, match="chose no 'fats'; did you mean 'fast'"):
         planned(**study | {"variants": {"x": {"best_of": "fats"}}})
@@ -82,8 +87,22 @@ def test_best_of_runs_what_tuning_chose_with_the_variants_own_keys_on_top():
         ({"variants": {"x": {"best_of": "y"}}, "tuning": "nowhere"}, "run that study first"),
         ({"variants": {"x": {"reference": "scrach"}}}, "did you mean 'scratch'"),
         ({"variants": {"x": {"reference": "scratch", "iterations": 9}}}, "has no effect"),
-        ({"variants": {"x": {"reference": "scratch", "epochs": 0}}}, "needs `epochs` above 0"),
+        (
+            {"variants": {"x": {"reference": "scratch", "epochs": 0}, "y": {"lr": 1}}},
+            "needs `epochs` above 0",
+        ),
         ({"variants": {"x": {"reference": "control", "method": "lwf"}}}, "has no effect"),
+        ({"variants": {"x": {"reference": "scratch", "lr": 1}}}, "needs another variant"),
+        (
+            {"variants": {"x": {"reference": "control"}}}
+            | {"experiments": experiment(scenario="domain-incremental")},
+            "needs two homogeneous tasks",
+        ),
+        (
+            {"variants": {"x": {"reference": "scratch", "width": [8, 16]}, "y": {"lr": 1}}}
+            | {"models": {"own": "a.b"}, "experiments": experiment(model="own")},
+            "is the same run as",
+        ),
         ({"task_b": {"warmup": 5, "anneal": 5}}, "must end after `warmup`"),
         ({"task_b": {"schedule": "a.b", "anneal": 5}}, "both set the rate"),
         ({"experiments": experiment() + experiment(iterations=5)}, "listed twice"),

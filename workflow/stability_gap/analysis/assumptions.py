@@ -29,6 +29,8 @@ def assumptions(study: Study, series: Sequence[Series]) -> Iterator[str]:
     a, b = study.task_a, study.task_b
     yield f"Task A: {a.epochs:,} epochs of {_recipe(a)}." if a.epochs else "Task A is not trained."
     yield f"Each later task: {b.iterations:,} iterations of {_recipe(b)}."
+    for one in (one for one in study.experiments if one.iterations):
+        yield f"For {one.dataset}, {', '.join(one.settings)} it has {one.iterations:,} iterations."
     yield f"Momentum is {'carried over' if b.keep_momentum else 'reset'} at the switch."
     if b.freeze_batch_norm:
         yield "Batch norm's statistics are frozen after task A."

@@ -66,14 +66,14 @@ def of_family(table: pd.DataFrame, family: str) -> pd.DataFrame:
 
 
 def _from_scratch(run: Scratch, baselines: pd.DataFrame, *, validated: bool) -> dict[str, Any]:
-    final, horizon = run.final(), min(curve["iteration"].max() for curve in run.curves.values())
+    final, ends = run.final(), [curve["iteration"].max() for curve in run.curves.values()]
     row: dict[str, Any] = {"variant": run.variant, "family": run.family, "reference": "scratch"}
     measures = {"acc_settled": final, "gain": final - baselines.set_index("seed")["acc_settled"]}
     if validated:
         measures["val_acc_settled"] = run.final("val_acc")
     for name, values in measures.items():
         row |= interval(values, run.options.comparisons).columns(name)
-    return row | {"horizon": horizon, "n": len(final)}
+    return row | {"horizon": min(ends, default=None), "n": len(final), "diverged": run.diverged}
 
 
 def _against(
@@ -128,7 +128,8 @@ def _with_choice(table: pd.DataFrame, goal: float) -> pd.DataFrame:
 
     That is the highest final accuracy among those that meet the `goal`, or else the nearest to it.
     Standing still removes any gap, so a variant that learns next to nothing comes last.
-    A reference is there to be hard to beat, so only its final accuracy counts.
+    A reference is there to be hard to beat, so only its final accuracy counts. Before all that
+    comes how many seeds diverged, since the mean of the survivors flatters.
     """
     if "val_removed" not in table:
         return table
@@ -137,7 +138,8 @@ def _with_choice(table: pd.DataFrame, goal: float) -> pd.DataFrame:
     scored = table[table["val_acc_settled"].notna()]
     most = scored.groupby(family)["val_improvement"].transform("max")
     ranked = scored.assign(
+        sound=-scored["diverged"],
         learns=(scored["val_improvement"] >= LEARNS * most) | is_reference,
         near=scored["val_removed"].clip(upper=goal).mask(is_reference, goal),
-    ).sort_values(["learns", "near", "val_acc_settled"], ascending=False, kind="stable")
+    ).sort_values(["sound", "learns", "near", "val_acc_settled"], ascending=False, kind="stable")
     return table.assign(chosen=table.index.isin(ranked.drop_duplicates(family).index))

@@ -38,8 +38,8 @@ class Recording:
     @classmethod
     def read(cls, folder: Path) -> "Recording":
         provenance = read_json(folder / "provenance.json")
-        for key, empty in {"missing": [], "notes": [], "digests": {}}.items():
-            provenance.setdefault(key, empty)  # release 0.1 had none of these
+        for key, empty in (("missing", list), ("notes", list), ("digests", dict)):
+            provenance.setdefault(key, empty())  # release 0.1 had none of these
         require_format(provenance["format"], folder / "provenance.json")
         if files := damaged(folder / "tables", provenance):
             raise UserError(f"{folder / 'tables' / files[0]} is damaged; restore it from git")
@@ -93,6 +93,7 @@ def merged(published: Recording, new: Recording) -> Recording:
         return Recording(new.tables, new.provenance | {"missing": _missing(new, published, new)})
     _require_same_settings(published.provenance, new.provenance)
     parts = [_part(published, keep), _part(new, take)]
+    _require_same_lengths(*parts)
     first, second = (part.provenance for part in parts)
     # Whichever side a run comes from, it keeps its place, so a baseline stays before its variants.
     places: dict[Labels, int] = {}
@@ -161,6 +162,21 @@ def _missing(result: Recording, *sides: Recording) -> list[dict[str, Any]]:
     }
     present = {_key(run, ROW) for run in result.provenance["runs"]}
     return [dict(zip(ROW, run, strict=True)) for run in asked if run not in present]
+
+
+def _require_same_lengths(published: Recording, new: Recording) -> None:
+    """An experiment may have its own `iterations`, and a mean has one horizon."""
+
+    def lengths(side: Recording) -> dict[Any, Any]:
+        return side.tables["curves"].groupby(LABELS)["iteration"].max().to_dict()
+
+    old, fresh = lengths(published), lengths(new)
+    for labels in old.keys() & fresh.keys():
+        if old[labels] != fresh[labels]:
+            raise UserError(
+                f"the published runs of {', '.join(labels)} have {old[labels]} iterations, and "
+                f"this study's have {fresh[labels]}; give this study another name"
+            )
 
 
 def _require_same_settings(published: dict[str, Any], new: dict[str, Any]) -> None:

@@ -11,11 +11,12 @@ from stability_gap.config.study import Metrics
 
 @dataclass(frozen=True)
 class Scratch:
-    """One recipe's runs. `curves` has each seed's rows of the `task_a` table."""
+    """One recipe's runs. `curves` has the `task_a` rows of each seed that did not diverge."""
 
     variant: str
     family: str
     curves: dict[Any, pd.DataFrame]
+    diverged: int
     options: Metrics
 
     def final(self, column: str = "test_acc") -> "pd.Series[float]":
@@ -24,7 +25,8 @@ class Scratch:
             {
                 seed: moving_mean(*_points(curve, column), self.options.smoothing)[-1]
                 for seed, curve in self.curves.items()
-            }
+            },
+            dtype=float,
         )
 
     def matched_by(self, curve: pd.DataFrame, column: str, seed: int) -> dict[str, Any]:
@@ -40,18 +42,21 @@ def from_scratch(task_a: pd.DataFrame, options: Metrics) -> list[Scratch]:
     """Those among one panel's rows of the `task_a` table. Only they have a `family` there."""
     family = task_a.reindex(columns=["family"])["family"].astype(object)
     rows = task_a.assign(family=family.mask(task_a["variant"] == "scratch", "scratch"))
-    return [
-        Scratch(str(variant), str(family), dict(iter(own.groupby("seed"))), options)
-        for (variant, family), own in rows.groupby(["variant", "family"], sort=False)
-    ]
+    found = []
+    for (variant, name), own in rows.groupby(["variant", "family"], sort=False):
+        curves = dict(iter(own.dropna(subset="test_acc").groupby("seed")))
+        diverged = own["seed"].nunique() - len(curves)
+        found.append(Scratch(str(variant), str(name), curves, diverged, options))
+    return found
 
 
 def rivals(runs: list[Scratch], *, validated: bool) -> dict[str, Scratch]:
     """The plain one as `scratch`, and if there are others, the strongest as `best_scratch`."""
+    runs = [run for run in runs if run.curves]
     found = {run.variant: run for run in runs if run.variant == "scratch"}
     if len(runs) > len(found):
         column = "val_acc" if validated else "test_acc"
-        found["best_scratch"] = max(runs, key=lambda run: run.final(column).mean())
+        found["best_scratch"] = max(runs, key=lambda run: (-run.diverged, run.final(column).mean()))
     return found
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from stability_gap.config.base import suggestion
+from stability_gap.config.setting import count_tasks
 from stability_gap.config.study import Study
 from stability_gap.config.variants import Variant, by_full_key, variants
 from stability_gap.errors import UserError
@@ -32,11 +33,24 @@ def with_tuned_values(study: Study, files: Sequence[Path]) -> Study:
         (best,) = chosen[family]
         own = {key: value for key, value in changes.items() if key != "best_of"}
         reference: Any = own.pop("reference", best.reference)
-        tuned = {key: [v] if isinstance(v, list) else v for key, v in best.changes.items()}
-        spelled_out[name] = tuned | by_full_key(own, reference, where)
+        own = by_full_key(own, reference, where)
+        tuned = {  # a list that is a value must not become a sweep
+            _moved(key, reference): [value] if isinstance(value, list) else value
+            for key, value in best.changes.items()
+        }
+        spelled_out[name] = {
+            key: value
+            for key, value in by_full_key(tuned, reference, where).items()
+            if not any(key.startswith(f"{replaced}.") for replaced in own)
+        } | own
         if reference:
             spelled_out[name]["reference"] = reference
     return study.model_copy(update={"variants": spelled_out})
+
+
+def _moved(key: str, reference: str | None) -> str:
+    """Training from scratch takes a remedy's recipe for task B as its own."""
+    return key.removeprefix("task_b.") if reference == "scratch" else key
 
 
 def _results(study: Study, files: Sequence[Path]) -> Path:
@@ -53,13 +67,14 @@ def _results(study: Study, files: Sequence[Path]) -> Path:
 
 
 def _chosen(results: Path) -> dict[str, list[Variant]]:
-    """For each family, the members that some experiment chose."""
+    """For each family, the members that some experiment chose at its last task."""
     provenance = read_json(results / "provenance.json")
     require_format(provenance["format"], results / "provenance.json")
     if damaged(results / "tables", provenance) or provenance.get("missing"):
         raise UserError(f"tuning: the tables of {results} are not whole; finish that study first")
     with (results / "tables/variants.csv").open(encoding="utf-8", newline="") as table:
-        names = {row["variant"] for row in csv.DictReader(table) if row.get("chosen") == "True"}
+        rows = [row for row in csv.DictReader(table) if row.get("chosen") == "True"]
+    names = {row["variant"] for row in rows if int(row["task"]) == count_tasks(row["setting"])}
     if not names:
         raise UserError(f"tuning: {results} chose nothing, since it has no validation split")
     chosen: dict[str, list[Variant]] = {}

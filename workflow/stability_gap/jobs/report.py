@@ -31,6 +31,7 @@ def main(folder: str) -> None:
         catalogue(results.series).values(),
         provenance=results.provenance,
         config=results.provenance["config"],
+        study=study,
         claims=results["claims"].to_dict("records"),
         rule=RULE,
         count_tasks=count_tasks,
@@ -73,7 +74,8 @@ def _chosen(results: Results) -> list[dict[Any, Any]]:
     """The best on the validation split, of each family that has more than one member."""
     if not comparisons(results.series) or "chosen" not in (table := results["variants"]):
         return []
-    return table[table["chosen"] & (table["variant"] != table["family"])].to_dict("records")
+    best = table[table["chosen"] & (table["variant"] != table["family"])]
+    return [{"reference": None} | row for row in best.to_dict("records")]
 
 
 def _notes(provenance: dict[str, Any]) -> list[str]:

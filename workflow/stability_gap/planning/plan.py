@@ -15,7 +15,7 @@ from stability_gap.errors import UserError
 from stability_gap.planning.imports import edited_imports
 from stability_gap.planning.keys import edits, package_digest
 from stability_gap.planning.locate import augmentation, located, located_data, located_network
-from stability_gap.planning.series import PANEL, Series, selections
+from stability_gap.planning.series import PANEL, Series, comparisons, selections
 from stability_gap.planning.specs import (
     Diagnosis,
     Length,
@@ -67,6 +67,9 @@ class Plan:
         if size > MAX_RUNS:
             raise UserError(f"this study has {size:,} runs, and the limit is {MAX_RUNS:,}")
         self.series = [series for series, _, _ in chosen if series.has_switch]
+        tuned = [one.variant for one, _, _ in chosen if one.family not in ("baseline", "scratch")]
+        if tuned and not comparisons(self.series):
+            raise UserError(f"{tuned[0]}: a reference needs another variant to be compared with")
         self.data = {
             name: self._add(located_data(*study.dataset(name), Path(study.store)))
             for name in dict.fromkeys(series.dataset for series in self.series)
@@ -130,8 +133,8 @@ class Plan:
         old_data = "all" if setting.joint else _buffer(training, series.scenario)
         if training.task_b.mix_in and old_data == "none":
             raise UserError(f"{series.variant}: `mix_in` needs old samples, and {setting} has none")
-        if series.reference and len(tasks) > 2:
-            raise UserError(f"{series.variant}: `reference: control` needs a setting of two tasks")
+        if series.reference and (len(tasks) > 2 or series.scenario != "homogeneous"):
+            raise UserError(f"{series.variant}: `reference: control` needs two homogeneous tasks")
         stage = self._stage_maker(series, training, seed)
 
         def so_far(count: int) -> str:
@@ -230,10 +233,9 @@ class Plan:
     def _refuse_idle_changes(self, trainings: dict[Series, Training]) -> None:
         """Such as `width` for a user's network, whose equal curves would pass for a finding."""
         first: dict[tuple[str, ...], Series] = {}
-        for run in self.runs:
-            one = run.series
+        for one, stage in [(run.series, run.stage) for run in self.runs] + self.scratch:
             panel = [one.labels[name] for name in PANEL]
-            other = first.setdefault((*panel, run.stage.folder), one)
+            other = first.setdefault((*panel, stage.folder), one)
             if trainings[other] != trainings[one]:
                 raise UserError(
                     f"{one.variant!r} is the same run as {other.variant!r} for {', '.join(panel)}: "

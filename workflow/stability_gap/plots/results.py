@@ -70,7 +70,8 @@ class Results:
         column = "test_acc" if split == "test" else "val_acc"
         names = {"scratch": "from scratch", "best_scratch": "from scratch, tuned"}
         is_last = panel.task == count_tasks(panel.setting)
-        return {names[key]: run.final(column).mean() for key, run in found.items() if is_last}
+        distinct = {run.variant: names[key] for key, run in reversed(found.items())}
+        return {distinct[r.variant]: r.final(column).mean() for r in found.values() if is_last}
 
     def choosing_split(self, panel: Panel) -> str:
         """By default any validation split, so that choosing never looks at the test set."""

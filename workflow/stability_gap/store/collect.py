@@ -100,6 +100,8 @@ class Collector:
         for series, stage in self._scratch:
             labels = series.labels | {"seed": stage.seed, "task": 1, "family": series.family}
             self._add("task_a", labels, stage, CURVE)
+            if not self._sound(stage):  # one row with no score, so that it is counted
+                self._parts["task_a"].append(pd.DataFrame([labels | {"iteration": 0}]))
         self._parts["gap"] = [pd.DataFrame(gap)]
         return {name: stacked(name, self._parts[name]) for name in RECORDED}
 
@@ -136,7 +138,8 @@ class Collector:
     def _digests(self) -> dict[str, str]:
         """Those of the user's code and `weights` files, of which the config has only the names."""
         found: dict[str, str] = {}
-        for stage in (stage for run in self.runs for stage in (run.parent, run.stage)):
+        stages = [stage for run in self.runs for stage in (run.parent, run.stage)]
+        for stage in stages + [stage for _, stage in self._scratch]:
             found |= {plugin.use: plugin.code for plugin in stage.plugins if plugin.code}
             network = stage.network
             if isinstance(network, NetworkPlugin) and network.weights and network.weights_digest:
