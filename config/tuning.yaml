@@ -26,6 +26,7 @@ variants:
   averaging: {ema: [0.97, 0.99, 0.995]}
   fast average: {clip: 1, ema: 0.99, lr: [0.03, 0.1, 0.3]}
   warm average: {warmup: 200, clip: 1, ema: 0.99, lr: [0.1, 0.3, 0.5]}
+  decayed average: {warmup: 200, clip: 1, ema: 0.99, lr: 0.3, weight_decay: [0.0001, 0.0002, 0.0005]}
   Adam average: {optimizer: torch.optim.Adam, warmup: 200, ema: 0.99, lr: [0.003, 0.01, 0.03]}
 
   old data: {reference: control, warmup: 200, clip: 1, ema: 0.99, lr: [0.1, 0.3, 0.5]}
