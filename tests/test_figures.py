@@ -28,10 +28,10 @@ REAL = {
     "beside_joint": "laptop/fig6",
     "line": "laptop/fig2",
     "probe": "laptop/fig3",
-    "compare": "remedies/compare-tune-frozen-batch-norm",
+    "compare": "tuning/compare-warm-average",
     "variants": "remedies/variants",
-    "task_a": "remedies/task-a",
-    "causes": "remedies/causes",
+    "task_a": "causes/task-a",
+    "causes": "causes/causes",
     "scope": "scope/scope",
 }
 
@@ -76,13 +76,17 @@ def test_any_curves_and_long_names_fit_at_any_size(seed):
 
 
 @pytest.mark.parametrize(
-    ("name", "columns", "inches"),
-    [("compare-clipping", 2, 3.25), ("variants", 1, 3.25), ("task-a", 2, 6.5)],
+    ("study", "name", "columns", "inches"),
+    [
+        ("tuning", "compare-clipping", 2, 3.25),
+        ("tuning", "variants", 1, 3.25),
+        ("causes", "task-a", 2, 6.5),
+    ],
 )
-def test_a_pdf_is_as_wide_as_its_panels_were_asked_to_be(name, columns, inches):
-    results = published("remedies", COLUMN.replace(columns=columns, dpi=33))
+def test_a_pdf_is_as_wide_as_its_panels_were_asked_to_be(study, name, columns, inches):
+    results = published(study, COLUMN.replace(columns=columns, dpi=33))
     draw(catalogue(results.series)[name], results)
-    pdf = Path(f"remedies/figures/{name}.pdf").read_bytes()
+    pdf = Path(f"{study}/figures/{name}.pdf").read_bytes()
     width, height = map(float, re.search(rb"/MediaBox \[ 0 0 (\S+) (\S+) \]", pdf).groups())
     assert width == inches * 72
     assert height == 144 or name == "variants"  # which grows to hold its rows
@@ -108,16 +112,16 @@ def test_a_panel_too_narrow_for_its_font_is_refused():
         Style(panel_size=(3.25, 2), font_size=18)
 
 
-def test_each_of_thirty_variants_is_named_beside_its_own_dots():
-    results = published("remedies")
+def test_each_of_forty_variants_is_named_beside_its_own_dots():
+    results = published("tuning")
     figure = drawn("variants", results)
-    assert set(entries(figure)) == {"baseline's control", "from scratch"}
+    assert set(entries(figure)) == {"baseline's control", "from scratch", "from scratch, tuned"}
     names, depth = figure.axes[:2]
     rows = dict(zip(names.get_yticks(), tick_labels(figure, names.yaxis), strict=True))
-    table = select(results["variants"], dataset="tuning")
+    table = results["variants"].query("reference != 'scratch'")
     assert depth.lines[0].get_xdata() == pytest.approx(table["val_depth"])
     for variant, place in zip(table["variant"], depth.lines[0].get_ydata(), strict=True):
-        assert variant == "baseline" or variant.endswith(f"({rows[place]})")
+        assert variant == "baseline" or variant.endswith(f"{rows[place]})")
 
 
 def test_final_accuracy_stands_beside_min_acc_and_depth_for_every_switch():

@@ -59,7 +59,8 @@ def resources_of(plan, with_conda=True, on_cluster=False):
 
 
 def shipped(name, **changes):
-    return Plan(load_study(yaml.safe_load((ROOT / f"config/{name}.yaml").read_text()) | changes))
+    file = ROOT / f"config/{name}.yaml"
+    return Plan(load_study(yaml.safe_load(file.read_text()) | changes, [file]))
 
 
 def installed_torch(monkeypatch, version, cuda):
@@ -148,7 +149,7 @@ def test_without_a_usable_card_the_demo_says_why_and_the_paper_stops(card, reaso
             resources_of(needs_gpu).announce()
 
 
-@pytest.mark.parametrize("name", ["laptop", "scope", "remedies"])
+@pytest.mark.parametrize("name", ["laptop", "scope", "tuning", "remedies", "causes"])
 def test_the_studies_for_a_cpu_do_not_need_the_gpu(name, capsys):
     machine_with(V100)
     resources_of(shipped(name)).announce()
