@@ -16,7 +16,7 @@ from stability_gap.jobs import publish, report
 from stability_gap.planning.keys import code_digest
 from stability_gap.planning.plan import Plan
 from stability_gap.plots.results import Results
-from studies import ROOT, STORE, complete, experiment, planned
+from studies import ROOT, STORE, complete, experiment, planned, tabulated
 
 TARGET = Path("results/published/tiny")
 QUICK = {"experiments": experiment(), "plots": {"dpi": 20}}
@@ -161,3 +161,14 @@ def test_seeds_of_another_length_do_not_join_a_mean():
     published()
     with pytest.raises(UserError, match="have 12 iterations, and this study's have 9"):
         published(seeds=[1], experiments=experiment(iterations=9))
+
+
+def test_publishing_keeps_every_whole_score_and_a_tenth_of_the_partial_ones():
+    task_b = {"iterations": 45, "evaluate_first": 0, "evaluate_every": 45, "watch": 45}
+    mine = tabulated(**QUICK, task_b=task_b)
+    theirs = published(task_b=task_b)
+    curves = mine["curves"]
+    kept = curves[~curves["partial"] | curves["iteration"].isin([10, 20, 30, 40])]
+    assert 0 < kept["partial"].sum() < curves["partial"].sum()
+    pd.testing.assert_frame_equal(theirs["curves"], kept.reset_index(drop=True))
+    pd.testing.assert_frame_equal(theirs["gap"], mine["gap"])

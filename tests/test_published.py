@@ -121,3 +121,7 @@ def test_the_scenarios_table_is_the_published_one():
             gaps[0]["recovered"],
         ]
         assert rebounds in table_rows("docs/scenarios.md", "rebound at task 2")
+
+
+def test_no_published_file_is_too_large_to_read_in_a_browser():
+    assert max(file.stat().st_size for file in PUBLISHED.rglob("*")) < 2_000_000

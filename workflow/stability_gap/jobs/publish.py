@@ -4,9 +4,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from stability_gap.analysis.derive import derived
 from stability_gap.analysis.published import Recording, merged
-from stability_gap.analysis.tables import write_tables
+from stability_gap.analysis.tables import flag, write_tables
 from stability_gap.config.study import Study
 from stability_gap.errors import UserError
 from stability_gap.planning.plan import Plan
@@ -19,13 +21,14 @@ from stability_gap.store.files import sizes, write_json
 from stability_gap.store.provenance import provenance
 
 LIMIT = 10_000_000  # bytes
+PARTS_EVERY = 10  # iterations between the scores of a part of the test set that are published
 
 
 def main(study: dict[str, Any], folder: str) -> None:
     plan = Plan(Study(**study))
     target = Path(folder).parent / "published" / Path(folder).name
     collector = Collector(plan, finished_runs(plan))
-    recording = Recording(collector.tables(), provenance() | collector.sources())
+    recording = Recording(_thinned(collector.tables()), provenance() | collector.sources())
     earlier: list[str] = []
     if (target / "provenance.json").exists():
         published = Recording.read(target)
@@ -51,6 +54,13 @@ def main(study: dict[str, Any], folder: str) -> None:
     print(f"published {len(runs)} runs in {target} ({size / 1e6:.1f} MB)")
     if missing:
         print(f"note: {len(missing)} runs are missing, which its provenance.json lists")
+
+
+def _thinned(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """Scores of a part enter no metric, and would be most of a watched study's bytes."""
+    curves = tables["curves"]
+    spare = flag(curves, "partial", absent=False) & (curves["iteration"] % PARTS_EVERY > 0)
+    return tables | {"curves": curves[~spare]}
 
 
 def _write(recording: Recording, folder: Path) -> None:

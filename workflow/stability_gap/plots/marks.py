@@ -48,7 +48,8 @@ def band(
             mean.index, seeds.min(axis=1), seeds.max(axis=1), color=color, alpha=0.16, lw=0
         )
     if len(parts := rows[flag(rows, "partial", absent=False)]):
-        ax.plot(parts[x], parts[y], ".", color=color, ms=2.5, mew=0, alpha=0.25, label=PARTIAL)
+        alpha = 0.25 / parts["seed"].nunique() ** 0.5
+        ax.plot(parts[x], parts[y], ".", color=color, ms=2.5, mew=0, alpha=alpha, label=PARTIAL)
     return mean
 
 
