@@ -4,8 +4,11 @@ import re
 import shutil
 from pathlib import Path
 
+import yaml
+
 from stability_gap.analysis.statistics import format_interval
 from stability_gap.analysis.tables import select
+from stability_gap.config.load import load_study
 from stability_gap.config.study import Study
 from stability_gap.config.variants import variants
 from stability_gap.plots.results import Results
@@ -71,25 +74,34 @@ def test_every_published_figure_is_redrawn_from_its_tables_with_no_data_or_torch
     assert figures(Path("results/published")) == figures(PUBLISHED) != set()
 
 
-def test_the_findings_table_is_the_published_one_and_confirms_what_tuning_chose():
-    results = Results(PUBLISHED / "remedies")
-    table = select(results["variants"], dataset="cifar10").set_index("variant")
-    rows = table_rows("docs/findings.md", "gain over plain SGD")
-    assert len(rows) == 14
-    for variant, _, depth, removed, _, final, gain, caught_up in rows:
+def test_the_findings_table_is_the_published_one():
+    table = Results(PUBLISHED / "remedies")["variants"].set_index("variant")
+    rows = table_rows("docs/findings.md", "steps to match")
+    unaveraged = {"averaging": "baseline"}
+    assert len(rows) == 8
+    for variant, _, depth, trained, final, over, steps in rows:
         row = table.loc[variant].to_dict()
-        assert (depth, gain) == (format_interval(row, "depth"), format_interval(row, "gain"))
-        assert final == f"{row['acc_settled']:.3f}"
-        if variant != "scratch":
-            assert removed == f"{row['removed']:.0%}"
-            assert caught_up in (row["caught_up"], f"{row['catch_up_iteration']:.0f}")
-    study = Study(**results.provenance["config"])
-    training = {variant.name: variant.training for variant in variants(study)}
-    tuning = select(results["variants"], dataset="tuning")
-    chosen = tuning[tuning["chosen"]].set_index("family")["variant"].drop("baseline")
-    assert len(chosen) == 10
-    for family, variant in chosen.items():
-        assert training[variant] == training[family.removeprefix("tune ")]
+        assert [depth, final] == [format_interval(row, name) for name in ("depth", "acc_settled")]
+        assert over == format_interval(row, "over_scratch") * (variant != "scratch")
+        assert steps in (row["matched_scratch"], f"{row['steps_to_match_scratch']:,.0f}")
+        weights = unaveraged.get(variant, variant.replace("average", "weights"))
+        assert trained in ("", f"{table['depth'][weights]:.3f}")
+
+
+def test_the_published_remedies_ran_what_the_tuning_chose_and_the_readme_offers_the_best():
+    results, file = Results(PUBLISHED / "remedies"), ROOT / "config/remedies.yaml"
+    ran, planned = (
+        {variant.name: variant.training for variant in variants(study)}
+        for study in (
+            Study(**results.provenance["config"]),
+            load_study(yaml.safe_load(file.read_text()), [file]),
+        )
+    )
+    assert ran == planned
+    remedies = results["variants"].query("reference.isna()").set_index("variant")
+    best = ran[remedies["acc_settled"].idxmax()].task_b
+    line = re.search(r"`(task_b: .*?)`", (ROOT / "README.md").read_text())[1]
+    assert ran["baseline"].task_b.replace(**yaml.safe_load(line)["task_b"]) == best
 
 
 def test_the_methods_table_is_the_published_one():
