@@ -115,7 +115,8 @@ rule fine:
     assert "note: 1" in lines
     assert "chatter" not in lines
     assert len(lines) <= 15
-    assert "chatter\nnote: 1\n" in Path(lines[-1].rpartition("Log: ")[2]).read_text()
+    log = Path(lines[-1].rpartition("Log: ")[2]).read_text().splitlines()
+    assert log.index("chatter") < log.index("note: 100")  # other jobs' lines may come between
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_any_curves_and_long_names_fit_at_any_size(seed):
 @pytest.mark.parametrize(
     ("study", "name", "columns", "inches"),
     [
-        ("tuning", "compare-clipping", 2, 3.25),
+        ("remedies", "compare-clipping", 2, 3.25),
         ("tuning", "variants", 1, 3.25),
         ("causes", "task-a", 2, 6.5),
     ],
