@@ -9,7 +9,9 @@ import torch
 import yaml
 
 from stability_gap.analysis.tables import select
+from stability_gap.config.load import load_study
 from stability_gap.errors import UserError
+from stability_gap.planning.plan import Plan
 from studies import ROOT, experiment, planned, tabulated, task_b, trainer
 
 TUNING = {
@@ -85,6 +87,7 @@ def test_best_of_runs_what_tuning_chose_with_the_variants_own_keys_on_top():
     [
         ({"variants": {"x": {"best_of": "y"}}}, "`best_of` needs `tuning`"),
         ({"variants": {"x": {"best_of": "y"}}, "tuning": "nowhere"}, "run that study first"),
+        ({"variants": {"x": {"reference": None}}}, "reference: choose from control, scratch"),
         ({"variants": {"x": {"reference": "scrach"}}}, "did you mean 'scratch'"),
         ({"variants": {"x": {"reference": "scratch", "iterations": 9}}}, "has no effect"),
         (
@@ -127,3 +130,13 @@ def test_the_manuals_two_studies_run_one_after_the_other():
     assert name == "confirm"
     assert table["best_scratch"].isin(["scratch", "retrained"]).all()
     assert len(table) == 6
+
+
+def test_the_full_scale_remedies_start_from_the_reproductions_task_as_and_baselines():
+    remedies, reproduction = (
+        Plan(load_study(yaml.safe_load(file.read_text()), [file]))
+        for file in (ROOT / "config/remedies-full.yaml", ROOT / "config/reproduction.yaml")
+    )
+    baselines = [run.stage for run in remedies.runs if run.series.variant == "baseline"]
+    shared = [*baselines[:2], *(run.parent for run in remedies.runs)]
+    assert {stage.folder for stage in shared} <= set(reproduction.work)

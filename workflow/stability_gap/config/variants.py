@@ -49,7 +49,7 @@ def variants(study: Study) -> list[Variant]:
 
 def _grid(base: dict[str, Any], family: str, changes: dict[str, Any], where: str) -> list[Variant]:
     reference = changes.get("reference")
-    if reference not in (None, *REFERENCES):
+    if "reference" in changes and reference not in REFERENCES:
         raise UserError(f"{where}.reference: {suggestion(str(reference), REFERENCES)}")
     pairs = _flatten({key: value for key, value in changes.items() if key != "reference"})
     flat, keys = dict(pairs), _full_keys(pairs, reference, where)
