@@ -12,7 +12,6 @@ from stability_gap.analysis.metrics import catch_up
 from stability_gap.analysis.scratch import Scratch, from_scratch, rivals
 from stability_gap.analysis.statistics import how_many, interval
 from stability_gap.analysis.tables import select
-from stability_gap.config.setting import count_tasks
 from stability_gap.config.study import Metrics
 from stability_gap.planning.series import LABELS, PANEL, Series
 
@@ -32,13 +31,11 @@ def compare(
     rows = []
     for _, panel in gap[gap["family"] != "control"].groupby([*PANEL, "task"], sort=False):
         labels: dict[str, Any] = {name: panel[name].iloc[0] for name in PANEL}
-        task, validated = panel["task"].iloc[0], bool(panel["validation_images"].any())
-        is_last = task == count_tasks(labels["setting"])
-        scratch = from_scratch(select(tables["task_a"], **labels), options) if is_last else []
-        to_match = rivals(scratch, validated=validated)
+        scratch = from_scratch(tables["task_a"], panel, options)
+        to_match = rivals(scratch)
         baselines = select(panel, variant="baseline", status="ok")
         by_seed = {run["seed"]: run for run in baselines.to_dict("records")}
-        labels["task"] = task
+        labels["task"] = task = panel["task"].iloc[0]
         for (variant, family), runs in panel.groupby(["variant", "family"], sort=False):
             sound = select(runs, status="ok")
             horizon = pd.concat([sound["horizon"], baselines["horizon"]]).min()
@@ -54,7 +51,7 @@ def compare(
             row |= _over_seeds(pd.DataFrame(seeds), options, validated="val_depth" in gap)
             rows.append(row | _against(to_match, own, "all_test_acc", options))
         for run in scratch:
-            row = labels | _from_scratch(run, baselines, validated=validated)
+            row = labels | _from_scratch(run, baselines)
             rows.append(row | _against(to_match, run.curves, "test_acc", options))
     return _with_choice(pd.DataFrame(rows), options.goal)
 
@@ -65,11 +62,11 @@ def of_family(table: pd.DataFrame, family: str) -> pd.DataFrame:
     return table[ran & (table["family"].isin([family, "baseline"]) | table["reference"].notna())]
 
 
-def _from_scratch(run: Scratch, baselines: pd.DataFrame, *, validated: bool) -> dict[str, Any]:
+def _from_scratch(run: Scratch, baselines: pd.DataFrame) -> dict[str, Any]:
     final, ends = run.final(), [curve["iteration"].max() for curve in run.curves.values()]
     row: dict[str, Any] = {"variant": run.variant, "family": run.family, "reference": "scratch"}
     measures = {"acc_settled": final, "gain": final - baselines.set_index("seed")["acc_settled"]}
-    if validated:
+    if run.validated:
         measures["val_acc_settled"] = run.final("val_acc")
     for name, values in measures.items():
         row |= interval(values, run.options.comparisons).columns(name)

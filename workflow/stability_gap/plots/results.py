@@ -65,13 +65,12 @@ class Results:
 
     def scratch_levels(self, panel: Panel, split: str) -> dict[str, float]:
         """The final accuracy of plain training from scratch and of the best other recipe."""
-        runs = from_scratch(self.rows("task_a", panel._replace(task=1)), self.metrics)
-        found = rivals(runs, validated=bool(self.rows("gap", panel)["validation_images"].any()))
-        column = "test_acc" if split == "test" else "val_acc"
-        names = {"scratch": "from scratch", "best_scratch": "from scratch, tuned"}
-        is_last = panel.task == count_tasks(panel.setting)
-        distinct = {run.variant: names[key] for key, run in reversed(found.items())}
-        return {distinct[r.variant]: r.final(column).mean() for r in found.values() if is_last}
+        runs = from_scratch(self["task_a"], self.rows("gap", panel), self.metrics)
+        column, levels = "test_acc" if split == "test" else "val_acc", {}
+        for run in rivals(runs).values():
+            name = "from scratch" if run.variant == "scratch" else "from scratch, tuned"
+            levels[name] = run.final(column).mean()
+        return levels
 
     def choosing_split(self, panel: Panel) -> str:
         """By default any validation split, so that choosing never looks at the test set."""
