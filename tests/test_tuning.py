@@ -87,6 +87,7 @@ def test_best_of_runs_what_tuning_chose_with_the_variants_own_keys_on_top():
     [
         ({"variants": {"x": {"best_of": "y"}}}, "`best_of` needs `tuning`"),
         ({"variants": {"x": {"best_of": "y"}}, "tuning": "nowhere"}, "run that study first"),
+        ({"variants": {"x": {"best_of": "y"}}, "tuning": "~results/a"}, "no such user"),
         ({"variants": {"x": {"reference": None}}}, "reference: choose from control, scratch"),
         ({"variants": {"x": {"reference": "scrach"}}}, "did you mean 'scratch'"),
         ({"variants": {"x": {"reference": "scratch", "iterations": 9}}}, "has no effect"),

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from stability_gap.config.base import suggestion
+from stability_gap.config.paths import find_path
 from stability_gap.config.setting import count_tasks
 from stability_gap.config.study import Study
 from stability_gap.config.variants import Variant, by_full_key, variants
@@ -35,7 +36,7 @@ def with_tuned_values(study: Study, files: Sequence[Path]) -> Study:
         reference: Any = own.pop("reference", best.reference)
         own = by_full_key(own, reference, where)
         tuned = {  # a list that is a value must not become a sweep
-            _moved(key, reference): [value] if isinstance(value, list) else value
+            _key_for(reference, key): [value] if isinstance(value, list) else value
             for key, value in best.changes.items()
         }
         spelled_out[name] = {
@@ -48,7 +49,7 @@ def with_tuned_values(study: Study, files: Sequence[Path]) -> Study:
     return study.model_copy(update={"variants": spelled_out})
 
 
-def _moved(key: str, reference: str | None) -> str:
+def _key_for(reference: str | None, key: str) -> str:
     """Training from scratch takes a remedy's recipe for task B as its own."""
     return key.removeprefix("task_b.") if reference == "scratch" else key
 
@@ -56,14 +57,10 @@ def _moved(key: str, reference: str | None) -> str:
 def _results(study: Study, files: Sequence[Path]) -> Path:
     if not study.tuning:
         raise UserError("`best_of` needs `tuning`: the results of a study with a validation split")
-    named = Path(study.tuning).expanduser()
-    places = [folder / named for folder in (Path(), *(file.parent for file in files))]
-    found = {p.resolve(): p for p in places if (p / "tables/variants.csv").exists()}
-    if not found:
-        raise UserError(f"tuning: {named} has no tables/variants.csv; run that study first")
-    if len(found) > 1:
-        raise UserError(f"{named} could be {' or '.join(map(str, found))}; give its full path")
-    return next(iter(found.values()))
+    table = find_path(f"{study.tuning}/tables/variants.csv", files)
+    if not table:
+        raise UserError(f"tuning: {study.tuning} has no tables/variants.csv; run that study first")
+    return table.parents[1]
 
 
 def _chosen(results: Path) -> dict[str, list[Variant]]:

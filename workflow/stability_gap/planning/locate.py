@@ -1,12 +1,13 @@
 """Find a study's data and code on disk, and pin down their content."""
 
-import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from stability_gap.config.base import is_in_arguments
 from stability_gap.config.dataset import Dataset, Preparation
+from stability_gap.config.paths import at_home, find_path
 from stability_gap.config.recipe import Augment, NetworkPlugin, Plugin
 from stability_gap.config.study import Study
 from stability_gap.errors import UserError
@@ -20,17 +21,8 @@ UPRIGHT = ("digits", "mnist", "svhn")  # a mirrored digit is no digit
 
 
 def anchored(study: Study, files: Sequence[Path]) -> Study:
-    """Look for each path of `study` here and beside its `files`, and give it as seen from here."""
-    folders = list(dict.fromkeys([Path.cwd(), *(file.absolute().parent for file in files)]))
-
-    def find(name: str) -> Path | None:
-        path = _at_home(name)
-        found = {place.resolve(): place for place in (f / path for f in folders) if place.exists()}
-        if len(found) > 1:
-            raise UserError(f"{name} could be {' or '.join(map(str, found))}; give its full path")
-        return next(
-            (p if path.is_absolute() else Path(os.path.relpath(p)) for p in found.values()), None
-        )
+    """`study`, which was read from `files`, with each of its paths as seen from here."""
+    find = partial(find_path, files=files)
 
     def anchor_use(use: str) -> str:
         module, colon, name = use.partition(":") if ":" in use else use.rpartition(".")
@@ -67,14 +59,7 @@ def anchored(study: Study, files: Sequence[Path]) -> Study:
     for dataset in config["datasets"].values():
         if dataset["path"]:
             dataset["path"] = str(find(dataset["path"]) or dataset["path"])
-    return Study.model_validate(config | {"store": str(_at_home(study.store))})
-
-
-def _at_home(name: str) -> Path:
-    try:
-        return Path(name).expanduser()
-    except RuntimeError:
-        raise UserError(f"{name}: there is no such user; your own home folder is ~/") from None
+    return Study.model_validate(config | {"store": str(at_home(study.store))})
 
 
 def located(plugin: SomePlugin | None) -> SomePlugin | None:
