@@ -176,7 +176,7 @@ def test_a_large_grid_is_shared_out_over_small_multiples():
     assert ([len(legend.get_texts()) for legend in legends(figure)], faults(figure)) == ([6, 6], [])
 
 
-def test_partial_scores_are_faint_and_stay_out_of_the_mean_the_band_and_the_trough():
+def test_partial_scores_are_faint_and_stay_out_of_the_mean_the_band_the_trough_and_the_limits():
     results = made_up(seeds=[0, 1])
     labels = results["curves"].iloc[0].drop(["seed", "iteration", "test_acc"])
     scores = {0: [0.8, 0.4, 0.1, 0.1, 0.7], 1: [0.6, 0.1, 0.2, 0.1, 0.6]}
@@ -201,6 +201,7 @@ def test_partial_scores_are_faint_and_stay_out_of_the_mean_the_band_and_the_trou
     assert lines["seeds' troughs, mean 0.30"].get_xydata().tolist() == [[1, 0.4], [2, 0.2]]
     faint = lines["part of the test set"]
     assert (faint.get_xdata().tolist(), faint.get_alpha() < 0.3) == ([2, 3, 1, 3], True)
+    assert figure.axes[0].get_ylim() == pytest.approx((0.17, 0.83))  # the band, and 5% of it
     assert faults(figure) == []
 
 

@@ -49,7 +49,9 @@ def band(
         )
     if len(parts := rows[flag(rows, "partial", absent=False)]):
         alpha = 0.25 / parts["seed"].nunique() ** 0.5
-        ax.plot(parts[x], parts[y], ".", color=color, ms=2.5, mew=0, alpha=alpha, label=PARTIAL)
+        dots = Line2D(parts[x], parts[y], ls="", marker=".", color=color, ms=2.5, mew=0)
+        dots.set(alpha=alpha, label=PARTIAL)
+        ax.add_artist(dots)  # and not `plot`, since their noise would stretch the axis
     return mean
 
 
