@@ -281,6 +281,17 @@ def test_runs_of_several_processes_gather_in_one_report_and_a_killed_one_keeps_i
     assert page.count("<img") == len(list(Path("out/figures").glob("*.pdf"))) == 2
 
 
+@pytest.mark.parametrize("higher", [True, False])
+def test_a_report_refuses_to_average_different_scores(model, higher):
+    def margin(model, batch):
+        return model(batch[0]).amax(dim=1)
+
+    monitored(model, loop=short)
+    monitored(model, loop=short, seed=1, score=margin, higher_is_better=higher)
+    with pytest.raises(ValueError, match=r"margin \(\w+ is better\) in baseline-seed1"):
+        report("out")
+
+
 class Scripted(nn.Module):
     """Its losses follow from its iteration alone: a peak at 3, and one hard example at 2."""
 

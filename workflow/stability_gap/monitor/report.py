@@ -63,8 +63,13 @@ def _runs(folder: Path) -> list[Run]:
     runs = [Run.read(file.parent) for file in folder.glob(f"runs/*/{RUN}")]
     if not runs:
         raise FileNotFoundError(f"no Monitor has recorded a run in {folder}")
-    if len({run.about["higher_is_better"] for run in runs}) > 1:
-        raise ValueError(f"{folder} holds scores of both directions; give each its own folder")
+    scores = {(run.about["score"], run.about["higher_is_better"]): run.folder for run in runs}
+    if len(scores) > 1:
+        found = " and ".join(
+            f"{name} ({'higher' if higher else 'lower'} is better) in {run.name}"
+            for (name, higher), run in scores.items()
+        )
+        raise ValueError(f"{folder} holds different scores: {found}; give each its own folder")
 
     def place(run: Run) -> tuple[object, ...]:
         variant = run.about["variant"]
