@@ -477,7 +477,8 @@ def test_tensorboard_has_a_resumed_runs_steps_once():
 
 
 def test_tensorboard_reads_a_studys_curves_once_however_often_they_are_written():
-    plan = complete(planned(experiments=experiment()), "data", "splits", "task_a", "task_b")
+    plan = planned(experiments=experiment(scratch=True))
+    complete(plan, "data", "splits", "task_a", "task_b")
     for _ in range(2):
         tensorboard.main(plan.study.model_dump(mode="json"), "results")
     folder = Path(
@@ -488,6 +489,9 @@ def test_tensorboard_reads_a_studys_curves_once_however_often_they_are_written()
         {r["iteration"]: r["test_acc"] for r in curve}
     )
     assert len(list(folder.iterdir())) == 1
+    assert scalars(
+        folder.with_name(folder.name.replace("baseline-task2", "scratch-task1")), "test_acc"
+    )
 
 
 def test_the_evaluator_takes_arrays_and_lists(model):

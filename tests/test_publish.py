@@ -172,3 +172,11 @@ def test_publishing_keeps_every_whole_score_and_a_tenth_of_the_partial_ones():
     assert 0 < kept["partial"].sum() < curves["partial"].sum()
     pd.testing.assert_frame_equal(theirs["curves"], kept.reset_index(drop=True))
     pd.testing.assert_frame_equal(theirs["gap"], mine["gap"])
+
+
+def test_runs_from_scratch_of_both_machines_keep_their_folders():
+    for seed in (0, 1):
+        shutil.rmtree(STORE, ignore_errors=True)
+        provenance = published(seeds=[seed], experiments=experiment(scratch=True)).provenance
+    assert [run["seed"] for run in provenance["scratch"]] == [0, 1]
+    assert {run["stage"] for run in provenance["scratch"]} <= set(provenance["stages"])

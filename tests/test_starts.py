@@ -250,11 +250,12 @@ def test_a_checkpoint_with_no_epochs_gives_the_runs_of_the_task_a_that_made_it()
 
 def test_load_model_gives_the_model_that_each_curve_ends_with(monkeypatch):
     changes = study({"input_size": 12}, seeds=[0, 1], variants={"slow": {"ema": 0.9}})
-    changes["experiments"] = experiment(model="net", settings="40-30-30*")
+    changes["experiments"] = experiment(model="net", settings="40-30-30*", scratch=True)
     tables = tabulated(**changes)
     images, labels = stored_test_set(planned(**changes))
     curves = tables["curves"].groupby(["variant", "seed", "task"])["test_loss"]
     ends, starts = curves.last(), curves.first()
+    afresh = tables["task_a"].query("variant == 'scratch' and seed == 1")["test_loss"].iloc[-1]
     Path("notebooks").mkdir()
     monkeypatch.chdir("notebooks")
     state = torch.get_rng_state()
@@ -263,6 +264,7 @@ def test_load_model_gives_the_model_that_each_curve_ends_with(monkeypatch):
         ({"seed": 0, "task": 2, "variant": "slow"}, ends["slow", 0, 2]),
         ({"seed": 0, "task": 2, "variant": "control"}, ends["control", 0, 2]),
         ({"seed": 1, "task": 1, "model": "net"}, starts["baseline", 1, 2]),
+        ({"seed": 1, "variant": "scratch"}, afresh),
     ]:
         model = load_model("../results/tiny", **chosen)
         assert F.cross_entropy(model(images), labels).item() == pytest.approx(expected, rel=1e-5)

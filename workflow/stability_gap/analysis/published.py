@@ -38,8 +38,8 @@ class Recording:
     @classmethod
     def read(cls, folder: Path) -> "Recording":
         provenance = read_json(folder / "provenance.json")
-        for key, empty in (("missing", list), ("notes", list), ("digests", dict)):
-            provenance.setdefault(key, empty())  # release 0.1 had none of these
+        # Release 0.1 had none of these.
+        provenance = {"missing": [], "notes": [], "scratch": [], "digests": {}} | provenance
         require_format(provenance["format"], folder / "provenance.json")
         if files := damaged(folder / "tables", provenance):
             raise UserError(f"{folder / 'tables' / files[0]} is damaged; restore it from git")
@@ -106,6 +106,7 @@ def merged(published: Recording, new: Recording) -> Recording:
     series = first["series"] + second["series"]
     provenance = second | {
         "runs": sorted(first["runs"] + second["runs"], key=place),
+        "scratch": first["scratch"] + second["scratch"],
         "series": sorted(series, key=lambda one: place(one | {"seed": one["seeds"][0], "task": 2})),
     }
     provenance |= {key: first[key] | second[key] for key in ("data", "digests", "stages")}
@@ -149,7 +150,8 @@ def _part(recording: Recording, wanted: set[tuple[str, Labels, str]]) -> Recordi
     dropped = {run[part] for run in recording.provenance["runs"] for part in parts}
     dropped -= {run[part] for run in runs for part in parts}
     stages = {k: v for k, v in recording.provenance["stages"].items() if k not in dropped}
-    changes = {"series": series, "runs": runs, "stages": stages if runs else {}}
+    scratch = [run for run in recording.provenance["scratch"] if has("task_a", run)]
+    changes = {"series": series, "runs": runs, "scratch": scratch, "stages": stages if runs else {}}
     return Recording(tables, recording.provenance | changes)
 
 

@@ -24,11 +24,12 @@ def main(study: dict[str, Any], folder: str) -> None:
 def _stages(plan: Plan) -> dict[str, str]:
     """The folder of each stage, by a name that has its labels."""
     controls = control_names(run.labels | {"control": run.control.folder} for run in plan.runs)
-    folders = {}
+    stages = [(series, series.variant, stage) for series, stage in plan.scratch]
     for run, control in zip(plan.runs, controls, strict=True):
-        *panel, own = run.series.labels.values()
-        for variant, stage in ((own, run.parent), (own, run.stage), (control, run.control)):
-            folders[" ".join([*panel, variant, f"task{stage.task} seed{stage.seed}"])] = (
-                stage.folder
-            )
+        stages += [(run.series, run.series.variant, stage) for stage in (run.parent, run.stage)]
+        stages += [(run.series, control, run.control)]
+    folders = {}
+    for series, variant, stage in stages:
+        labels = (series.labels | {"variant": variant}).values()
+        folders[" ".join([*labels, f"task{stage.task} seed{stage.seed}"])] = stage.folder
     return {name: folders[text] for text, name in file_names("run", folders).items()}

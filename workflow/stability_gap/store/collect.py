@@ -124,6 +124,10 @@ class Collector:
             "digests": self._digests(),
             "series": [asdict(replace(one, seeds=tuple(s))) for one, s in self._seeds.items()],
             "runs": self._folders(),
+            "scratch": [
+                series.labels | {"seed": stage.seed, "task": 1, "stage": stage.folder}
+                for series, stage in self._scratch
+            ],
             "missing": [
                 r.labels for r in self.plan.runs if tuple(r.labels.values()) not in present
             ],

@@ -32,7 +32,7 @@ def load_model(results: str | os.PathLike[str], **labels: object) -> Classifier:
     if not (results / "provenance.json").is_file():
         raise UserError(f"{results} has no provenance.json; give a folder such as results/<study>")
     provenance = read_json(results / "provenance.json")
-    run = _chosen(provenance["runs"], labels)
+    run = _chosen(provenance, labels)
     folder, store = run["folder"], provenance["config"]["store"]
     if "diverged_at" in provenance["stages"][folder]:
         raise UserError(f"{folder} diverged, so it has no model")
@@ -61,9 +61,11 @@ def load_model(results: str | os.PathLike[str], **labels: object) -> Classifier:
     return model.eval()
 
 
-def _chosen(runs: list[dict[str, Any]], labels: dict[str, object]) -> dict[str, Any]:
+def _chosen(provenance: dict[str, Any], labels: dict[str, object]) -> dict[str, Any]:
     """The labels and the `folder` of the one stage that `labels` choose."""
-    stages = []
+    runs = provenance["runs"]
+    scratch: list[dict[str, Any]] = provenance.get("scratch", [])
+    stages = [run | {"folder": run["stage"]} for run in scratch]
     for run, control in zip(runs, control_names(runs), strict=True):
         stages += [run | {"folder": run["stage"]}]
         stages += [run | {"folder": run["control"], "variant": control}]
