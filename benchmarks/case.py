@@ -16,7 +16,7 @@ from stability_gap.planning.specs import Data, Length, Split, Stage
 
 class Case(Value):
     model: str = "resnet18"
-    width: int
+    width: int = 16  # of a built-in network
     stem_stride: int = 1
     iterations: int  # that are timed
     test_images: int = 0  # scored after every iteration; none is task-A training
@@ -40,12 +40,11 @@ class Case(Value):
         config: dict[str, Any] = {
             "seeds": 0,
             "datasets": {"images": dataset},
-            "experiments": {"dataset": "images", "model": self.model},
             "width": self.width,
             "stem_stride": self.stem_stride,
             "precision": self.precision,
         }
-        plan = Plan(Study(**config))
+        plan = Plan(Study(**config, **experiment_with(self.model)))
         for work in plan.work.values():
             if isinstance(work, Data | Split):
                 with redirect_stdout(None):  # or its log would land in the table
@@ -53,6 +52,12 @@ class Case(Value):
         count = self.warm_up + self.iterations
         length = Length(unit="iterations", count=count, every=1 if self.test_images else count)
         return plan.runs[0].parent.replace(length=length)
+
+
+def experiment_with(model: str) -> dict[str, Any]:
+    """A study's keys for a built-in network, or for the import path of one that takes colour."""
+    own = {"own": {"use": model, "normalise": "imagenet"}} if "." in model else {}
+    return {"models": own, "experiments": {"dataset": "images", "model": "own" if own else model}}
 
 
 def synthetic_images(path: Path, train: int = 50_000, test: int = 10_000) -> Path:

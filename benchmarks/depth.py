@@ -15,10 +15,10 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from case import Case
+from case import Case, experiment_with
 from compare import OURS, PEERS, Bench
 from stability_gap.analysis.trough import trough
-from stability_gap.api import Monitor
+from stability_gap.api import Evaluator, Monitor
 from stability_gap.config.study import Study
 from stability_gap.data.stream import on_device
 from stability_gap.engine.curve import Curve, Row
@@ -42,9 +42,8 @@ def small_task_a(data: Path, runtime: Runtime, model: str, changes: dict[str, An
         "seeds": 0,
         "store": str(runtime.store),
         "datasets": {"images": {"path": str(data), "train_per_class": 300}},
-        "experiments": {"dataset": "images", "model": model},
     }
-    plan = Plan(Study.model_validate(config | SMALL | changes))
+    plan = Plan(Study.model_validate(config | experiment_with(model) | SMALL | changes))
     with redirect_stdout(sys.stderr):
         for folder, work in plan.work.items():
             if folder.startswith(("data/", "splits/", "task_a/")):
@@ -52,12 +51,13 @@ def small_task_a(data: Path, runtime: Runtime, model: str, changes: dict[str, An
     return runtime.store / plan.runs[0].parent.folder
 
 
-def task_b(task_a: Path, iterations: int, every: int) -> Stage:
+def task_b(task_a: Path, iterations: int, every: int, lr: float | None) -> Stage:
     """Joint training on all of the data, with task A's recipe, watched to its end."""
     first = Stage(**read_record(task_a)["spec"])
     return first.replace(
         parent="/".join(task_a.parts[-2:]),
         task=2,
+        recipe=first.recipe.replace(lr=lr or first.recipe.lr),
         tasks=(*first.tasks, Task(samples=(first.tasks[0].samples[1], 100))),
         length=Length(unit="iterations", count=iterations, every=every, watch=iterations),
     )
@@ -95,13 +95,32 @@ def through_monitor(trainer: Trainer) -> Result:
     return {"rows": rows, "seconds": time.perf_counter() - started}
 
 
-def every_answer(trainer: Trainer, iterations: int) -> Result:
-    """Whether each image is classified rightly, at each of the first `iterations`."""
-    evaluate, right = Curve(trainer, []).scorer.evaluate, []
+def every_answer(trainer: Trainer, iterations: int, *, as_monitor: bool) -> Result:
+    """Whether each image is classified rightly, at each of the first `iterations`.
+
+    `Monitor` folds any network and picks its own precision, either of which changes a few answers.
+    """
+    images, labels = on_device(trainer.data.images(Task(), "test"), trainer.hardware.device)
+    as_watch: dict[str, Any] = {"fast": trainer.is_fast, "precision": trainer.hardware.precision}
+    evaluate = Evaluator(trainer.model, images, labels, **({} if as_monitor else as_watch))
+    right = []
     for _ in trainer.run(iterations):
         with evaluate.each() as score:
-            right.append(score(evaluate.images, evaluate.labels)[:, 0].bool())
+            right.append(score(images, labels)[:, 0].bool())
     return {"right": torch.stack(right)}
+
+
+def case_like(stage: Stage, store: Path, device: str) -> Case:
+    """A few steps of `stage`'s network, with its whole test set after each."""
+    network = stage.network
+    shape = network.model_dump(include={"width", "stem_stride"})
+    case = Case(
+        model=network.name if isinstance(network, Network) else network.use,
+        iterations=20,
+        test_images=read_record(store / stage.data)["test_images"],
+        **shape,
+    )
+    return case if device == "cuda" else case.replace(iterations=min(max(64 // case.width, 1), 4))
 
 
 def few_steps(bench: Bench, name: str, case: Case, iterations: int) -> Result:
@@ -160,8 +179,9 @@ def arguments() -> argparse.Namespace:
         type=Path,
         help="a finished stage's folder, only read; else a small one is trained",
     )
-    add("--model", default="resnet18", help="of the small task A")
+    add("--model", default="resnet18", help="of the small task A: built in, or an import path")
     add("--study", type=json.loads, default={}, help='changes to it, as JSON: {"width": 24}')
+    add("--lr", type=float, help="of task B, if not task A's; a higher one deepens the gap")
     add("--iterations", type=int, default=2000)
     add("--every", type=int, default=50, help="iterations between scheduled scores")
     add("--way", nargs="*", choices=["watch", "Monitor"], default=["watch"])
@@ -184,7 +204,7 @@ def main(args: argparse.Namespace, scratch: Path) -> None:
     kind: Literal["cpu", "cuda"] = "cuda" if torch.cuda.is_available() else "cpu"
     runtime = Runtime(store=scratch / "store", device=kind, threads=torch.get_num_threads())
     task_a = (args.task_a or small_task_a(args.data, runtime, args.model, args.study)).resolve()
-    stage = task_b(task_a, args.iterations, args.every)
+    stage = task_b(task_a, args.iterations, args.every, args.lr)
     deadline = time.perf_counter() + 60 * args.minutes
     hardware = Hardware.choose(set_up(runtime), "fp32" if args.fp32 else stage.precision)
     trainer = partial(Trainer, stage, task_a.parents[1], hardware)
@@ -197,13 +217,11 @@ def main(args: argparse.Namespace, scratch: Path) -> None:
     }
     work = {name: ways[name] for name in args.way}
     if args.truth:
-        work["truth"] = lambda: every_answer(trainer(), args.truth)
+        work["truth"] = lambda: every_answer(
+            trainer(), args.truth, as_monitor="Monitor" in args.way
+        )
     if args.peer:
-        assert isinstance(stage.network, Network), "the peers need a built-in network"
-        shape = stage.network.model_dump(include={"width", "stem_stride"})
-        images = read_record(task_a.parents[1] / stage.data)["test_images"]
-        steps = 20 if kind == "cuda" else min(max(64 // stage.network.width, 1), 4)
-        case = Case(model=stage.network.name, iterations=steps, test_images=images, **shape)
+        case = case_like(stage, task_a.parents[1], kind)
         timed = partial(
             few_steps, Bench(args.data, runtime.store, kind), iterations=args.iterations
         )

@@ -30,29 +30,31 @@ class Settings(NamedTuple):
 class Images(Dataset[tuple[Tensor, int]]):
     """As torchvision's CIFAR classes do it: an array, and a transform of each picture."""
 
-    def __init__(self, part: Labelled, *augmentation: nn.Module) -> None:
+    def __init__(self, part: Labelled, channels: int, *augmentation: nn.Module) -> None:
         self.images, self.targets = part.images.squeeze(), part.labels.tolist()
         steps = [*augmentation, transforms.ToTensor(), transforms.Normalize(0.48, 0.25)]
-        self.pipeline = transforms.Compose(steps)
+        self.pipeline, self.channels = transforms.Compose(steps), channels
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
-        return self.pipeline(Image.fromarray(self.images[index])), self.targets[index]
+        image = self.pipeline(Image.fromarray(self.images[index]))
+        return image.expand(self.channels, -1, -1), self.targets[index]
 
 
 def parts(stage: Stage, runtime: Runtime) -> tuple[nn.Module, torch.optim.SGD, Images, Images]:
     torch.backends.cudnn.benchmark = True
     data = TaskData(stage, runtime.store)
-    model = build_model(stage.network, data.shape, data.classes).get_submodule("network")
+    classifier = build_model(stage.network, data.shape, data.classes)
+    model, channels = classifier.network, classifier.standardise.channels
     optimizer = torch.optim.SGD(
         model.to(runtime.device).parameters(), stage.recipe.lr, stage.recipe.momentum
     )
     training = data.training()
     crop = transforms.RandomCrop(training.images.shape[1:3], 4)
-    train = Images(training, crop, transforms.RandomHorizontalFlip())
-    return model, optimizer, train, Images(data.images(stage.tasks[0], "test"))
+    train = Images(training, channels, crop, transforms.RandomHorizontalFlip())
+    return model, optimizer, train, Images(data.images(stage.tasks[0], "test"), channels)
 
 
 def _loading(runtime: Runtime, settings: Settings) -> dict[str, Any]:
