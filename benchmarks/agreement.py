@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from case import Case, synthetic_images
-from stability_gap.data.stream import on_device
+from case import Case, synthetic_images, test_set
 from stability_gap.engine import checkpoint
 from stability_gap.engine.evaluator import Evaluator
 from stability_gap.engine.hardware import Hardware, set_up
@@ -37,10 +36,6 @@ def started(
     evaluate = Evaluator(trainer.model, images, labels, hardware, group_sizes=[1] * len(labels))
     trainer.accelerate(evaluate)
     return trainer, evaluate
-
-
-def test_set(trainer: Trainer) -> tuple[Tensor, Tensor]:
-    return on_device(trainer.data.images(trainer.stage.tasks[0], "test"), trainer.hardware.device)
 
 
 def eager_losses(trainer: Trainer, hardware: Hardware) -> Tensor:

@@ -5,9 +5,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from torch import Tensor
 
 from stability_gap.config.base import Value
 from stability_gap.config.study import Study
+from stability_gap.data.stream import on_device
+from stability_gap.engine.trainer import Trainer
 from stability_gap.jobs.run_stage import run_stage
 from stability_gap.planning.plan import Plan
 from stability_gap.planning.runtime import Runtime
@@ -58,6 +61,10 @@ def experiment_with(model: str) -> dict[str, Any]:
     """A study's keys for a built-in network, or for the import path of one that takes colour."""
     own = {"own": {"use": model, "normalise": "imagenet"}} if "." in model else {}
     return {"models": own, "experiments": {"dataset": "images", "model": "own" if own else model}}
+
+
+def test_set(trainer: Trainer) -> tuple[Tensor, Tensor]:
+    return on_device(trainer.data.images(trainer.stage.tasks[0], "test"), trainer.hardware.device)
 
 
 def synthetic_images(path: Path, train: int = 50_000, test: int = 10_000) -> Path:

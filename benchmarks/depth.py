@@ -15,12 +15,11 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from case import Case, experiment_with
+from case import Case, experiment_with, test_set
 from compare import OURS, PEERS, Bench
 from stability_gap.analysis.trough import trough
 from stability_gap.api import Evaluator, Monitor
 from stability_gap.config.study import Study
-from stability_gap.data.stream import on_device
 from stability_gap.engine.curve import Curve, Row
 from stability_gap.engine.hardware import Hardware, set_up
 from stability_gap.engine.trainer import Trainer
@@ -80,8 +79,7 @@ def through_watch(trainer: Trainer, so_far: Result, deadline: float) -> Result:
 
 
 def through_monitor(trainer: Trainer) -> Result:
-    test = on_device(trainer.data.images(Task(), "test"), trainer.hardware.device)
-    length, started = trainer.stage.length, time.perf_counter()
+    test, length, started = test_set(trainer), trainer.stage.length, time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         monitor = Monitor(
             trainer.model, test, folder, watch=length.watch, evaluate_every=length.every
@@ -100,7 +98,7 @@ def every_answer(trainer: Trainer, iterations: int, *, as_monitor: bool) -> Resu
 
     `Monitor` folds any network and picks its own precision, either of which changes a few answers.
     """
-    images, labels = on_device(trainer.data.images(Task(), "test"), trainer.hardware.device)
+    images, labels = test_set(trainer)
     as_watch: dict[str, Any] = {"fast": trainer.is_fast, "precision": trainer.hardware.precision}
     evaluate = Evaluator(trainer.model, images, labels, **({} if as_monitor else as_watch))
     right = []
@@ -184,7 +182,7 @@ def arguments() -> argparse.Namespace:
     add("--lr", type=float, help="of task B, if not task A's; a higher one deepens the gap")
     add("--iterations", type=int, default=2000)
     add("--every", type=int, default=50, help="iterations between scheduled scores")
-    add("--way", nargs="*", choices=["watch", "Monitor"], default=["watch"])
+    add("--way", choices=["watch", "Monitor"], default="watch")
     add("--peer", nargs="*", choices=PEERS, default=PEERS, help="with none, nothing else is timed")
     add("--fp32", action="store_true", help="train as the peers do; Monitor still picks its own")
     add("--truth", type=int, default=0, help="also score everything, for so many iterations")
@@ -208,17 +206,18 @@ def main(args: argparse.Namespace, scratch: Path) -> None:
     deadline = time.perf_counter() + 60 * args.minutes
     hardware = Hardware.choose(set_up(runtime), "fp32" if args.fp32 else stage.precision)
     trainer = partial(Trainer, stage, task_a.parents[1], hardware)
-    file = scratch / f"{stage.key}-{hardware.precision}-{args.truth}-{runtime.threads}.pt"
+    about = (stage.key, args.way, hardware.precision, args.truth, runtime.threads)
+    file = scratch / f"{'-'.join(map(str, about))}.pt"
     results: dict[str, Result] = torch.load(file, weights_only=True) if file.exists() else {}
 
     ways: dict[str, Callable[[], Result]] = {
         "watch": lambda: through_watch(trainer(), results.get("watch", {}), deadline),
         "Monitor": lambda: through_monitor(trainer()),
     }
-    work = {name: ways[name] for name in args.way}
+    work = {args.way: ways[args.way]}
     if args.truth:
         work["truth"] = lambda: every_answer(
-            trainer(), args.truth, as_monitor="Monitor" in args.way
+            trainer(), args.truth, as_monitor=args.way == "Monitor"
         )
     if args.peer:
         case = case_like(stage, task_a.parents[1], kind)

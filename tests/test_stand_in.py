@@ -8,6 +8,7 @@ import torch
 
 from own_studies import killed_on, rows_of, trained_on, weights_of, zoo_study
 from stability_gap import api
+from stability_gap.engine import watch
 from stability_gap.engine.fast import graphs
 from stability_gap.errors import UserError
 from stability_gap.experiments import retrace
@@ -51,7 +52,8 @@ def test_a_killed_stage_resumes_exactly_and_the_host_stays_a_few_steps_ahead(mon
     torch.testing.assert_close(weights_of(run.stage), unbroken[1], rtol=0, atol=0)
 
 
-def test_a_watched_stage_scores_its_parts_beside_the_graphs():
+def test_a_watched_stage_scores_its_parts_beside_the_graphs(monkeypatch):
+    monkeypatch.setattr(watch, "FIRST_PART_ON_CUDA", watch.FIRST_PART)
     run, expected = on_the_cpu(task_b={"iterations": 4, "evaluate_first": 0, "watch": 4})
     with stand_in():
         record, curve = trained_on("cuda", run.stage)

@@ -12,7 +12,7 @@ from simulate import simulate
 from stability_gap.analysis.metrics import measure_gap
 from stability_gap.config.study import Metrics
 from stability_gap.engine import checkpoint
-from stability_gap.engine.watch import Watch, parts, reaches
+from stability_gap.engine.watch import Watch, first_part, parts, reaches
 from stability_gap.experiments.rewind import worst_iterations
 from stability_gap.planning.runtime import Runtime
 from studies import STORE, experiment, merged, planned, tabulated, task_b
@@ -35,9 +35,9 @@ SEQUENCE = {
 }
 
 
-@given(st.integers(1, 100_000))
-def test_the_parts_take_each_example_once(count):
-    edges = [(part.start, part.stop) for part in parts(count)]
+@given(st.integers(1, 100_000), st.sampled_from(["cpu", "cuda"]))
+def test_the_parts_take_each_example_once(count, device):
+    edges = [(part.start, part.stop) for part in parts(count, first_part(device))]
     assert [start for start, _ in edges] + [count] == [0] + [stop for _, stop in edges]
     assert len(edges) < 40
 

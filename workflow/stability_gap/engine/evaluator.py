@@ -69,7 +69,8 @@ class Evaluator:
             found = self.fast_score.confirmed(lambda network: self._each(network, images, labels))
             return found.cpu()
 
-        with evaluating(self.model), fastest_kernels():
+        # Parts come in many sizes, and cuDNN would time its kernels anew for each.
+        with evaluating(self.model):
             refreshed(self.fast_score.network)
             yield score
 

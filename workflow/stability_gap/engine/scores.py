@@ -12,7 +12,7 @@ from stability_gap.data.stream import on_device
 from stability_gap.data.tasks import TaskData, joined
 from stability_gap.engine.evaluator import Evaluator
 from stability_gap.engine.hardware import Hardware
-from stability_gap.engine.watch import Floats, Indices, Watch
+from stability_gap.engine.watch import Floats, Indices, Watch, first_part
 from stability_gap.planning.specs import Task
 
 
@@ -81,7 +81,8 @@ class Scorer:
             if len(set(earlier)) > 1:
                 for number, own in enumerate(shares, 1):
                     weights[_column(split, number)] = own.repeat(self._sizes)
-        return Watch(weights, np.random.default_rng(seed).permutation(self.images))
+        order = np.random.default_rng(seed).permutation(self.images)
+        return Watch(weights, order, first_part(self.evaluate.hardware.device.type))
 
     def watched(self, watch: Watch) -> tuple[dict[str, float], int]:
         """The columns, over as many images as `watch` needs, and that number of images."""

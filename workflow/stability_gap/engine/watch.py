@@ -20,17 +20,23 @@ Indices = NDArray[np.intp]
 RISK = 0.01  # that any lowest point of a run is missed
 WINDOWS = 10  # share that risk: the tables look in the trough's window, the whole run and others
 FIRST_PART = 50  # examples
+FIRST_PART_ON_CUDA = 500  # images. For fewer, launching the kernels takes longer than running them.
 BETS = np.geomspace(0.02, 0.99, 10)[
     :, None
 ]  # shares of the capital; a small one suits a close call
 ROUNDING = 1e-12
 
 
-def parts(count: int) -> Iterator[slice]:
+def first_part(device_type: str) -> int:
+    """For images that go through the fast evaluator."""
+    return FIRST_PART_ON_CUDA if device_type == "cuda" else FIRST_PART
+
+
+def parts(count: int, first: int) -> Iterator[slice]:
     """Cut `count` examples into runs, each about a quarter as long as all before it."""
     start = 0
     while start < count:
-        stop = start + FIRST_PART * max(start // (4 * FIRST_PART), 1)
+        stop = start + first * max(start // (4 * first), 1)
         yield slice(start, min(stop, count))
         start = stop
 
@@ -39,11 +45,18 @@ class Watch:
     """Looks for new lowest points of one or more scores, each a weighted mean over examples.
 
     `weights` has, for each score, every example's share in it. `order` is the examples, shuffled.
+    The `first` so many of them are always scored.
     """
 
     def __init__(
-        self, weights: Mapping[str, Floats], order: Indices, *, higher_is_better: bool = True
+        self,
+        weights: Mapping[str, Floats],
+        order: Indices,
+        first: int = FIRST_PART,
+        *,
+        higher_is_better: bool = True,
     ) -> None:
+        self._parts = list(parts(len(order), first))
         self._weights = {name: shares[order] for name, shares in weights.items()}
         self._members = {name: np.flatnonzero(w) for name, w in self._weights.items()}
         self._order, self._sign = order, 1 if higher_is_better else -1
@@ -75,7 +88,7 @@ class Watch:
                 self.note_examples(found)
 
         undecided = list(self._weights)
-        for part in parts(len(self._order)):
+        for part in self._parts:
             needed = sum(self._weights[name][part] for name in undecided)
             ask(part.start + np.flatnonzero(needed))
             undecided = [name for name in undecided if not self._is_above(name, values, part.stop)]

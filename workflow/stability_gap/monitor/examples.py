@@ -27,7 +27,9 @@ Take = Callable[[list[int]], Any]  # makes the batch of these examples
 class Examples:
     """Each example is always in the same batch, so a watched score is exactly the whole one."""
 
-    def __init__(self, test: Any, seed: int, batch_size: int | None, usual_size: int) -> None:
+    def __init__(
+        self, test: Any, seed: int, batch_size: int | None, usual_size: int, first_part: int
+    ) -> None:
         if isinstance(test, Dataset) or hasattr(test, "__getitems__"):  # as Hugging Face's have
             test = DataLoader(test, usual_size)
         self._room, self._kept = 0, dict[int, Any]()
@@ -39,14 +41,14 @@ class Examples:
         if not self.count:
             raise ValueError("the test set is empty")
         self._order = np.random.default_rng(seed).permutation(self.count).tolist()
-        self._size = batch_size or usual_size
+        self._size, self._parts = batch_size or usual_size, list(parts(self.count, first_part))
 
     def batches(self, within: slice, device: torch.device) -> Iterator[tuple[int, Any]]:
         """Each batch of the `parts` that begin `within` these places, with its length.
 
         They are copies, which a score may change.
         """
-        for part in parts(self.count):
+        for part in self._parts:
             if within.start <= part.start < within.stop:
                 for start in range(part.start, part.stop, self._size):
                     stop = min(start + self._size, part.stop)

@@ -17,7 +17,7 @@ from stability_gap.config.recipe import Precision
 from stability_gap.config.study import Metrics
 from stability_gap.data.randomness import keeping_random_state, seeded
 from stability_gap.engine.standalone import device_of
-from stability_gap.engine.watch import FIRST_PART, Floats, Indices, Watch
+from stability_gap.engine.watch import FIRST_PART, Floats, Indices, Watch, first_part
 from stability_gap.errors import user_error
 from stability_gap.monitor.examples import Examples
 from stability_gap.monitor.options import Options
@@ -86,13 +86,15 @@ class Monitor:
         self._earlier_run()  # so that labels that are taken fail before any training
         if tensorboard:
             from stability_gap.monitor import boards  # noqa: F401  (an extra: fail before training)
-        with self._undisturbed():
+        usual_size = first = FIRST_PART
+        if not score and not isinstance(test, Mapping):
             # The fast evaluator cuts its own batches to size.
-            usual_size = FIRST_PART if score or isinstance(test, Mapping) else 1000
-            self._examples = Examples(test, options.seed, options.batch_size, usual_size)
+            usual_size, first = 1000, first_part(device_of(self._model).type)
+        with self._undisturbed():
+            self._examples = Examples(test, options.seed, options.batch_size, usual_size, first)
         count = self._examples.count
         weights = {"test_acc": np.full(count, 1 / count)}
-        self._watch = Watch(weights, np.arange(count), higher_is_better=higher_is_better)
+        self._watch = Watch(weights, np.arange(count), first, higher_is_better=higher_is_better)
         self._run: Recorder | None = None
         self._board: Board | None = None
         self._iteration, self._last_scheduled, self._closed = options.resume_at or 0, 0, False
