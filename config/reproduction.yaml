@@ -1,4 +1,4 @@
-# One seed of the paper's ResNet experiments at full scale, published to results/published/paper.
+# One seed of the paper's experiments at full scale, published to results/published/paper.
 # It shares every task A with paper.yaml, but watches task B instead of scoring every iteration,
 # and takes the end of task B as θ₂.
 study: paper
@@ -16,4 +16,5 @@ variants:
 experiments:
   - {dataset: cifar100, settings: ["50-50*"], variants: []}
   - {dataset: cifar10, settings: ["50-50*"], analyses: [interpolation], variants: []}
-  - {dataset: cifar100, settings: ["50-50", "75-25*", "75-25", "10-90*"], iterations: 500, variants: []}
+  - {dataset: cifar100, settings: ["50-50", "75-25*", "75-25", "10-90*"], iterations: 2000, variants: []}
+  - {dataset: cifar100, model: vgg16, settings: ["50-50*", "75-25*"], iterations: 2000, variants: []}

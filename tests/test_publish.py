@@ -153,7 +153,7 @@ def test_the_reproduction_shares_every_task_a_with_the_papers_study():
         for name in ("reproduction", "paper")
     )
     shared = {folder for folder in ours.work if folder.startswith("task_a")}
-    assert len(shared) == 4
+    assert len(shared) == 6
     assert shared < set(papers.work)
 
 
