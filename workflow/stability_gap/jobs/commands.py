@@ -25,6 +25,9 @@ class Commands:
     def __init__(self, snakemake: Snakemake, requirements: list[Requirement]) -> None:
         self.snakemake, self.requirements = snakemake, requirements
         self._python = "python" if snakemake.with_conda else sys.executable
+        # Without conda the environment is the user's, and a cluster's modules put packages there.
+        inherited = "" if snakemake.with_conda else os.environ.get("PYTHONPATH", "")
+        self._search_path = os.pathsep.join(filter(None, [str(IMPORT_ROOT), inherited]))
         self._installation: Spec = {}
         if self.requirements and snakemake.with_conda:
             wanted = sorted(map(str, self.requirements))
@@ -60,7 +63,7 @@ class Commands:
         file = Path(f".snakemake/specs/{module}-{key_of(spec)}.json")
         if self.snakemake.runs_jobs and not file.exists():
             files.write_json(file, spec)
-        variables = {"PYTHONPATH": str(IMPORT_ROOT)} | variables
+        variables = {"PYTHONPATH": self._search_path} | variables
         settings = [f"{name}={shlex.quote(value)}" for name, value in variables.items()]
         return " ".join(
             [*settings, shlex.join([python, "-P", "-m", "stability_gap", module, str(file)])]
