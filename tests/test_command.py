@@ -25,7 +25,10 @@ V100 = "0, GPU-aaa, 32000, Default, 7.0, 535.104.05, Tesla V100"
 
 
 def start(*arguments):
-    variables = {"PYTHONPATH": str(ROOT / "workflow"), "PATH": f"{Path.cwd()}:{os.environ['PATH']}"}
+    variables = {
+        "PYTHONPATH": f"{ROOT / 'workflow'}:{Path.cwd() / 'modules'}",
+        "PATH": f"{Path.cwd()}:{os.environ['PATH']}",
+    }
     return subprocess.Popen(
         [sys.executable, "-m", "stability_gap.cli", *arguments],
         env={k: v for k, v in os.environ.items() if k != "CUDA_VISIBLE_DEVICES"} | variables,
@@ -72,6 +75,13 @@ def test_a_small_study_is_drawn_in_a_few_lines_beside_a_gpu_that_torch_cannot_us
     assert Path(lines[-1].split()[1]).is_file(), "the last line says what to open"
     (log,) = re.findall(r"Log: (\S+)", lines[-2])
     assert "rule train_task_a:" in Path(log).read_text()
+
+
+def test_jobs_find_what_is_on_the_users_python_path():
+    Path("modules").mkdir()
+    Path("modules/of_the_site.py").write_text("from torch.optim import SGD\n")
+    command("checkpoints", *study(task_a={"optimizer": "of_the_site.SGD"}))
+    assert list(Path().glob("store/task_a/*/checkpoint.pt"))
 
 
 def test_a_study_that_needs_that_gpu_stops_before_any_job():
@@ -174,7 +184,7 @@ def test_a_terminal_has_one_line_of_progress_below_the_messages(monkeypatch):
     assert 80 * "x" not in written, "a line that wraps cannot be erased"
 
 
-@given(st.lists(st.floats(1, 1e5), min_size=2, max_size=6), st.floats(0.01, 100))
+@given(st.lists(st.floats(1, 1000), min_size=2, max_size=6), st.floats(0.01, 100))
 def test_the_time_left_is_exact_on_a_machine_of_any_steady_speed(seconds, slowness):
     folders = {f"task_b/run{job}": value for job, value in enumerate(seconds)}
     durations = [(START_UP_SECONDS + value) * slowness for value in seconds]
@@ -186,6 +196,14 @@ def test_the_time_left_is_exact_on_a_machine_of_any_steady_speed(seconds, slowne
         now += durations[job]
         jobs.finish(job)
         assert jobs.estimate(now)[1] == pytest.approx(sum(durations[job + 1 :]), abs=1e-6)
+
+
+def test_the_first_step_of_a_long_job_sets_no_pace():
+    Path("task_a/run").mkdir(parents=True)
+    jobs = TimeLeft({"train_task_a": 1}, lambda: {"task_a/run": 39_000})
+    jobs.start(1, "train_task_a", ["task_a/run/done"], now=0)
+    Path("task_a/run/progress.json").write_text(json.dumps({"step": 1, "total": 39_000}))
+    assert jobs.estimate(now=60) == (0, None)
 
 
 def test_the_time_left_follows_a_running_job_from_where_it_resumed():

@@ -24,6 +24,7 @@ NETWORK_RULES = {
     "diagnose": "diagnostics",
 }
 START_UP_SECONDS = 5.0  # of any job; for one that runs no network, that is all
+LEAST_SHARE = 0.001  # of the work. The pace of less is mostly that of a start-up.
 
 
 @dataclass
@@ -87,7 +88,7 @@ class TimeLeft:
         if self._training_since is None:
             trains = NETWORK_RULES.keys() & self._waiting.keys()
             return (0.0 if trains else self.finished / self.total), None
-        if not done:
+        if done <= LEAST_SHARE * (done + left):
             return 0.0, None
         if done != self._last_report[0]:
             self._last_report = (done, now)
