@@ -210,6 +210,8 @@ def stand_in(kind="cuda"):
         stack.enter_context(
             patch.object(torch, "autocast", lambda _, *args, **more: autocast("cpu", *args, **more))
         )
+        # The engine avoids oneDNN's faulty kernels (fast/strides.py) only where it sees a CPU.
+        stack.enter_context(torch.backends.mkldnn.flags(enabled=False, allow_tf32=None))
         stack.enter_context(Placement(device))
         stack.enter_context(Operators(device))
         try:
