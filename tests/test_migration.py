@@ -19,7 +19,12 @@ from studies import ROOT, STORE, TINY, Folder, experiment, jobs_in, merged, plan
 from trajectories import OWN_NETWORK
 
 pytestmark = pytest.mark.xdist_group("migration")
-SMALL = {"experiments": experiment(), "task_a": {"epochs": 1}, "task_b": {"iterations": 8}}
+SMALL = {
+    "experiments": experiment(),
+    "width": 8,  # a narrower ResNet crashes version 0.1 on a CPU without AVX-512
+    "task_a": {"epochs": 1},
+    "task_b": {"iterations": 8},
+}
 OWN = {"datasets": {"own": {"path": "own.npz"}}, "experiments": experiment(dataset="own")}
 STUDIES = {
     "observed": {"experiments": experiment(analyses=["interpolation", "probe"])},
