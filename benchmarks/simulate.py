@@ -46,7 +46,7 @@ def simulate(seed: int, *, loss: bool, steps: int, count: int, every: int = 50) 
     def score(indices: np.ndarray) -> Floats:
         nonlocal scored
         scored += len(indices)
-        return values.take(indices)
+        return np.asarray(values[indices])
 
     for step in range(1, steps + 1):
         values = values_at(step)

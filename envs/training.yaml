@@ -2,12 +2,12 @@
 channels:
   - conda-forge
 dependencies:
-  - python=3.11
+  - python=3.14
   - pip
   - pip:
-      - torch==2.14.1
-      - torchvision==0.29.1
-      - numpy==2.4.6
-      - pillow==13.0.0
+      - torch==2.16.0
+      - torchvision==0.29.2
+      - numpy==2.6.0
+      - pillow==13.1.0
       - pydantic==2.14.4
-      - scikit-learn==1.9.1
+      - scikit-learn==1.10.0

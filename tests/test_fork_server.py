@@ -21,7 +21,8 @@ pytestmark = pytest.mark.xdist_group("fork_server")
 TORCH = "import os\nIMPORTED_IN = os.getpid()\n"
 SLEEPING = """
 print(os.getpid(), flush=True)
-time.sleep(60)
+for _ in range(600):  # Python handles a signal that comes just before a sleep only after it
+    time.sleep(0.1)
 """
 
 

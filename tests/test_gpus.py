@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import torchvision
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
@@ -125,10 +126,11 @@ def test_usable_cards_are_named_and_the_others_left_out(capsys):
     assert re.match("note: a GPU is left out: .* Tesla V100", note)
 
 
+LAST_FOR_CUDA_12 = r"`torch==2\.14\.1\+cu126`"
 UNUSABLE = [
-    (V100, "no kernels for the Tesla V100", r"`\+cu126`"),
-    (GTX_1080, "no kernels for the GeForce GTX 1080", r"`\+cu126`"),
-    (A100_ON_550, "needs NVIDIA driver 580 or later, .* has 550.54.15", r"`\+cu126`"),
+    (V100, "no kernels for the Tesla V100", LAST_FOR_CUDA_12),
+    (GTX_1080, "no kernels for the GeForce GTX 1080", LAST_FOR_CUDA_12),
+    (A100_ON_550, "needs NVIDIA driver 580 or later, .* has 550.54.15", LAST_FOR_CUDA_12),
     ("32000, Default, 12.0, 570.86, RTX 5090", "needs NVIDIA driver 580", "driver to 580 or later"),
     ("32000, Default, 7.0, 515.65, V100", "no kernels", r"driver to 525 or later, and .*\+cu126"),
     (H100.replace("Default", "Prohibited"), "Prohibited", "--compute-mode=DEFAULT"),
@@ -177,9 +179,9 @@ def test_following_the_advice_on_the_pin_makes_the_card_usable(monkeypatch, tmp_
     machine_with(GTX_1080)
     (card,) = visible_gpus().values()
     advice = TorchBuild.of_jobs(with_conda=True).obstacle(card).fix
-    ending, line = re.findall("`(.*?)`", advice)
+    *advised, line = re.findall("`(.*?)`", advice)
     pins = re.sub(
-        r"(- torch\w*==\S+)", rf"\1{ending}", torch_build.TRAINING_ENVIRONMENT.read_text()
+        r"torch\w*==\S+", lambda _: advised.pop(0), torch_build.TRAINING_ENVIRONMENT.read_text()
     )
     monkeypatch.setattr(torch_build, "TRAINING_ENVIRONMENT", tmp_path / "training.yaml")
     torch_build.TRAINING_ENVIRONMENT.write_text(
@@ -191,9 +193,11 @@ def test_following_the_advice_on_the_pin_makes_the_card_usable(monkeypatch, tmp_
 def test_the_pin_is_judged_as_the_torch_that_it_installs():
     pinned = TorchBuild.of_jobs(with_conda=True)
     assert f"{pinned.release}+{pinned.wheel}" == torch.__version__
+    advised = [f"{release}+{pinned.wheel}" for release in torch_build.RELEASES[pinned.wheel]]
+    assert advised == [torch.__version__, torchvision.__version__]
 
 
-@pytest.mark.parametrize("wheel", ["cu126", "cu130"])
+@pytest.mark.parametrize("wheel", ["cu126", "cu130", "cu132"])
 def test_the_cards_that_a_wheel_covers_are_those_of_torch_s_own_table(wheel):
     cuda = int(wheel[2:4])
     built_for = torch.cuda.PYTORCH_RELEASES_CODE_CC[f"{cuda}.{wheel[4]}"]["x86_64"]
@@ -222,7 +226,7 @@ def test_without_conda_the_installed_torch_decides(
     given = resources_of(shipped("demo"), with_conda=False)
     given.announce()
     assert given.gpu() == usable
-    assert ("pip install --force-reinstall torch==2.11.0 " in capsys.readouterr().out) != usable
+    assert ("`pip install torch==" in capsys.readouterr().out) != usable
 
 
 def test_an_old_driver_with_the_compatibility_package_is_used():

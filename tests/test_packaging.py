@@ -1,8 +1,8 @@
 import re
 import shutil
+import site
 import subprocess
 import sys
-import sysconfig
 import venv
 from pathlib import Path
 
@@ -37,7 +37,7 @@ def test_an_installed_copy_runs_the_demo_outside_the_checkout(origin, tmp_path):
     venv.create(prefix)
     # It borrows this environment's libraries, where pip would download 6 GB of them.
     (next(prefix.glob("lib/*/site-packages")) / "libraries.pth").write_text(
-        sysconfig.get_path("purelib")
+        "\n".join(site.getsitepackages())
     )
     if origin == "wheel":
         call(
@@ -73,3 +73,5 @@ def test_the_suite_runs_on_the_versions_that_jobs_run_on():
         return {pin for file in files for pin in re.findall(r"\S+==\S+", file.read_text())}
 
     assert pins(*ROOT.glob("envs/*")) <= pins(ROOT / "tests/requirements.txt")
+    python = (ROOT / ".python-version").read_text()
+    assert all(f"- python={python}" in file.read_text() for file in ROOT.glob("envs/*.yaml"))

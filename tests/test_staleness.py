@@ -190,7 +190,16 @@ def test_the_digest_is_blind_to_comments_docstrings_and_the_python_version():
         "    return", '    """Why."""\n    # how\n    return'
     )
     found = [key_of(meaning(ast.parse(c))) for c in (code, noted, code.replace("1", "2"))]
-    assert found[0] == found[1] == "163c84d39fc9" != found[2]  # as on Python 3.11, 3.12 and 3.13
+    assert found[0] == found[1] == "163c84d39fc9" != found[2]  # as on Python 3.11 to 3.15
+
+
+def test_an_import_has_one_digest_on_every_python_unless_it_is_lazy():
+    class Import(ast.AST):  # as Python 3.15 has it
+        _fields = ("names", "is_lazy")
+
+    eager, lazy = (meaning(Import([ast.alias("a")], is_lazy)) for is_lazy in (0, 1))
+    before = ["Import", {"names": [["alias", {"name": "'a'"}]]}]
+    assert meaning(ast.parse("import a").body[0]) == eager == before != lazy
 
 
 @pytest.mark.parametrize(

@@ -3,15 +3,18 @@
 import asyncio
 import os
 import sys
+from pathlib import Path
 
 import rattler
+
+PYTHON = (Path(__file__).parents[1] / ".python-version").read_text().strip()
+# Snakemake needs `immutables`, which pip could install on this Python only with a C compiler.
+PACKAGES = ["conda", f"python={PYTHON}", "immutables"]
 
 
 async def install(prefix: str) -> None:
     machine = rattler.VirtualPackage.detect()
-    packages = await rattler.solve(
-        ["conda-forge"], ["conda", "python=3.11"], virtual_packages=machine
-    )
+    packages = await rattler.solve(["conda-forge"], PACKAGES, virtual_packages=machine)
     await rattler.install(packages, prefix, show_progress=False)
 
 

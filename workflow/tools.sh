@@ -38,13 +38,13 @@ make_conda() {
 }
 
 make_environment() {
-  "$tools/conda/bin/python" -m venv "$2"
+  "$tools/conda/bin/python" -m venv --system-site-packages "$2"
   "$2/bin/python" -m pip install --requirement "$1"
 }
 
 # environment NAME REQUIREMENTS: a virtual environment in $tools/NAME. It uses conda's Python,
-# which is new enough whatever the system's is.
+# which is that of .python-version whatever the system's is.
 environment() {
-  once conda conda make_conda
-  once "$1" "$(cksum <"$2")" make_environment "$2"
+  once conda "$(cat "$root/.python-version")" make_conda
+  once "$1" "$(cat "$root/.python-version" "$2" | cksum)" make_environment "$2"
 }

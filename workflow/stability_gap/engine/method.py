@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -31,7 +31,6 @@ HOOKS = {  # each with the names of its arguments
     for name, hook in vars(Method).items()
     if inspect.isfunction(hook)
 }
-Kind = TypeVar("Kind", bound=Samples)
 
 
 class LayerChanged(Exception):
@@ -187,7 +186,7 @@ class RunningMethod:
     def _old_data(self, trainer: "Trainer") -> OldData:
         stage, stream = trainer.stage, self._stream
 
-        def samples(kind: type[Kind], ids: Iterable[int]) -> Kind:
+        def samples[Kind: Samples](kind: type[Kind], ids: Iterable[int]) -> Kind:
             shuffled = np.random.default_rng([stage.seed, stage.task]).permutation(list(ids))
             on_device = torch.as_tensor(shuffled, dtype=torch.long, device=stream.labels.device)
             return kind(on_device, lambda ids: self._batch(ids, *stream.take(ids)), size)

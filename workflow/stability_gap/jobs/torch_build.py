@@ -10,8 +10,10 @@ from typing import NamedTuple
 from stability_gap.jobs.gpus import Card, newest_cuda
 from stability_gap.jobs.shipped import TRAINING_ENVIRONMENT
 
-PYPI_WHEEL = "cu130"  # what a pin with no `+cu...` installs
+PYPI_WHEEL = "cu132"  # what a pin with no `+cu...` installs
 WHEEL_INDEX = "https://download.pytorch.org/whl"
+# The releases of torch and torchvision to advise. PyTorch built none for CUDA 12.6 after these.
+RELEASES = {PYPI_WHEEL: ("2.16.0", "0.29.2"), "cu126": ("2.14.1", "0.29.1")}
 LEAST_DRIVER = {12: 525, 13: 580}  # by major version of CUDA
 
 
@@ -22,8 +24,8 @@ class Obstacle(NamedTuple):
 
 @dataclass(frozen=True)
 class TorchBuild:
-    release: str  # such as 2.14.1
-    wheel: str  # such as cu130 or cpu; empty for a build of someone's own
+    release: str  # such as 2.16.0
+    wheel: str  # such as cu132 or cpu; empty for a build of someone's own
     cuda: int | None  # the major version
     pinned: bool  # in TRAINING_ENVIRONMENT, and not installed beside Snakemake
 
@@ -79,16 +81,14 @@ class TorchBuild:
         return f"{update}, and {self._install(fitting[0])}"
 
     def _install(self, wheel: str) -> str:
+        torch, torchvision = (f"{release}+{wheel}" for release in RELEASES[wheel])
         index = f"--extra-index-url {WHEEL_INDEX}/{wheel}"
         if self.pinned:
             return (
-                f"in {TRAINING_ENVIRONMENT}, end the versions of torch and torchvision with "
-                f"`+{wheel}`, and add the line `- {index}` above them"
+                f"in {TRAINING_ENVIRONMENT}, write `torch=={torch}` and "
+                f"`torchvision=={torchvision}`, and add the line `- {index}` above them"
             )
-        return (
-            f"run `pip install --force-reinstall torch=={self.release} torchvision "
-            f"--index-url {WHEEL_INDEX}/{wheel}`"
-        )
+        return f"run `pip install torch=={torch} torchvision=={torchvision} {index}`"
 
 
 def _has_kernels(wheel: str, cuda: int, capability: float) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from stability_gap.config.base import is_in_arguments
 from stability_gap.config.dataset import Dataset, Preparation
@@ -16,7 +16,6 @@ from stability_gap.planning.keys import code_digest
 from stability_gap.planning.reads import reading_name
 from stability_gap.planning.specs import Augmentation, Data, slug
 
-SomePlugin = TypeVar("SomePlugin", bound=Plugin)
 UPRIGHT = ("digits", "mnist", "svhn")  # a mirrored digit is no digit
 
 
@@ -62,7 +61,7 @@ def anchored(study: Study, files: Sequence[Path]) -> Study:
     return Study.model_validate(config | {"store": str(at_home(study.store))})
 
 
-def located(plugin: SomePlugin | None) -> SomePlugin | None:
+def located[SomePlugin: Plugin](plugin: SomePlugin | None) -> SomePlugin | None:
     """`plugin` with its folder and the digest of its code, if that is in a file of the user's."""
     if plugin is None or ".py:" not in plugin.use:
         return plugin

@@ -6,7 +6,7 @@ from functools import cached_property
 from graphlib import TopologicalSorter
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from stability_gap.config.recipe import Recipe, Replay, Switch
 from stability_gap.config.setting import Setting, count_tasks
@@ -38,7 +38,6 @@ DEFAULT_ROTATION = 80.0  # degrees a task, as in De Lange et al.
 UNTRAINED = TaskA(epochs=0, batch_size=2)  # with no step to take, no setting of task A counts
 # Keys that decide where and how fast a study runs, or how it is drawn, but not its tables.
 NOT_IN_TABLES = {"device", "threads", "jobs_per_gpu", "store", "snapshot_seconds", "plots"}
-Work = TypeVar("Work", bound=Stored)
 
 
 @dataclass(frozen=True)
@@ -98,7 +97,7 @@ class Plan:
         config = self.study.model_dump(mode="json", exclude=NOT_IN_TABLES | {"datasets"})
         return key_of([config, sorted(self.work), package_digest("jobs.tables")])
 
-    def _add(self, work: Work) -> Work:
+    def _add[Work: Stored](self, work: Work) -> Work:
         """Complete its key. Work that is already known under another name keeps that name."""
         code: dict[str, Any] = {"code": edits(work)}
         if isinstance(work, Stage) and work.plugins:
@@ -110,7 +109,7 @@ class Plan:
         self.work.setdefault(work.folder, work)
         return work
 
-    def _new(self, kind: type[Work], **fields: Any) -> Work:
+    def _new[Work: Stored](self, kind: type[Work], **fields: Any) -> Work:
         return self._add(kind(**fields))
 
     def _extended(self, stage: Stage, length: Length) -> Stage:

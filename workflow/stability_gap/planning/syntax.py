@@ -14,6 +14,8 @@ def meaning(node: object) -> object:
         return ["f", [meaning(part) for part in node.values if getattr(part, "value", 0) != ""]]
     if isinstance(node, ast.AST):
         fields = {name: meaning(value) for name, value in ast.iter_fields(node)}
+        if fields.get("is_lazy") == "0":  # of an import, since 3.15
+            del fields["is_lazy"]
         return [type(node).__name__, {k: v for k, v in fields.items() if v not in ("None", [])}]
     if isinstance(node, list):
         return [meaning(item) for item in node if not _is_docstring(item)]
