@@ -1,3 +1,4 @@
+import os
 import shutil
 import sys
 
@@ -11,6 +12,8 @@ from studies import TINY, Folder
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+# Some mirrors of the hub advise a timeout of decades, on which its HTTP client overflows.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "600"
 
 
 @pytest.fixture(autouse=True)

@@ -227,7 +227,7 @@ def test_its_memory_is_flat_in_the_number_of_steps():
         for _ in range(steps):
             monitor.step()
         gc.collect()
-        sys._clear_type_cache()  # which holds on to a few thousand names
+        sys._clear_internal_caches()  # which holds on to a few thousand names
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()

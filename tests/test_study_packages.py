@@ -3,9 +3,9 @@
 import json
 import os
 import shlex
+import site
 import subprocess
 import sys
-import sysconfig
 import venv
 import zipfile
 from pathlib import Path
@@ -47,11 +47,11 @@ def offline(monkeypatch):
 
     def create_on_these_libraries(place, **options):
         create(place, **options | {"system_site_packages": False})
-        (site,) = place.glob("lib/*/site-packages")
-        (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+        (own,) = place.glob("lib/*/site-packages")
+        (own / "libraries.pth").write_text("\n".join(site.getsitepackages()))
 
     monkeypatch.setattr(venv, "create", create_on_these_libraries)
-    Path("training.yaml").write_text("- python==3.11\n- pip:\n  - numpy==2.4.6\n")
+    Path("training.yaml").write_text("- python=3.14\n- pip:\n  - numpy==2.6.0\n")
     monkeypatch.setattr(packages, "TRAINING_ENVIRONMENT", Path("training.yaml"))
 
 

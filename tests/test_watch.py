@@ -23,7 +23,7 @@ GAP = {
     "augment": False,
     "task_a": {"epochs": 6, "lr": 0.05},
     "task_b": {"iterations": 40, "lr": 0.3, "evaluate_every": 10},
-    "metrics": {"trough_window": 30, "smoothing": 15, "hold": 2},
+    "metrics": {"trough_window": 29, "smoothing": 15, "hold": 2},
     "experiments": experiment(),
 }
 EVERYTHING = {"task_b": {"evaluate_first": 40}}

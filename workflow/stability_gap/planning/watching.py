@@ -4,7 +4,7 @@ import ast
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import FrameType
@@ -62,8 +62,10 @@ class Watch:
         passed: list[str] = []
 
         def note_paths(frame: FrameType, _event: str, _argument: object) -> None:
-            values = frame.f_locals.values()  # of a call that begins: its arguments
-            passed.extend(str(value) for value in values if isinstance(value, str | Path))
+            for value in frame.f_locals.values():  # of a call that begins: its arguments
+                if isinstance(value, str | Path):
+                    with suppress(AttributeError):  # a Path that is still being made
+                        passed.append(str(value))
 
         opened, (before, own), debugger = len(self._opened), _bytes_read(), sys.gettrace()
         sys.settrace(note_paths)
