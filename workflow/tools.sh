@@ -37,6 +37,7 @@ make_conda() {
   rm -rf "$tools/rattler"
 }
 
+# It also sees conda's own packages, for the `immutables` that install_conda.py put there.
 make_environment() {
   "$tools/conda/bin/python" -m venv --system-site-packages "$2"
   "$2/bin/python" -m pip install --requirement "$1"
