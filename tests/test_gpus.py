@@ -226,8 +226,10 @@ def test_without_conda_the_installed_torch_decides(
     given = resources_of(shipped("demo"), with_conda=False)
     given.announce()
     assert given.gpu() == usable
-    advised = "2.14.1+cu126" if card == A100_ON_550 else "2.16.0+cu132"
-    assert (f"`pip install torch=={advised} " in capsys.readouterr().out) != usable
+    said, old_driver = capsys.readouterr().out, card == A100_ON_550
+    advised = "2.14.1+cu126" if old_driver else "2.16.0+cu132"
+    assert (f"`pip install torch=={advised} " in said) != usable
+    assert ("needs Python 3.14" in said) == (old_driver and not usable)
 
 
 def test_an_old_driver_with_the_compatibility_package_is_used():

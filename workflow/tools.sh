@@ -38,9 +38,10 @@ make_conda() {
 }
 
 # It also sees conda's own packages, for the `immutables` that install_conda.py put there.
+# -s keeps pip from counting on what the user has under ~/.local.
 make_environment() {
   "$tools/conda/bin/python" -m venv --system-site-packages "$2"
-  "$2/bin/python" -m pip install --requirement "$1"
+  "$2/bin/python" -s -m pip install --requirement "$1"
 }
 
 # environment NAME REQUIREMENTS: a virtual environment in $tools/NAME. It uses conda's Python,

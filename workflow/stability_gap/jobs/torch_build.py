@@ -88,7 +88,8 @@ class TorchBuild:
                 f"in {TRAINING_ENVIRONMENT}, write `torch=={torch}` and "
                 f"`torchvision=={torchvision}`, and add the line `- {index}` above them"
             )
-        return f"run `pip install torch=={torch} torchvision=={torchvision} {index}`"
+        python = "" if wheel == PYPI_WHEEL else ", which needs Python 3.14"
+        return f"run `pip install torch=={torch} torchvision=={torchvision} {index}`{python}"
 
 
 def _has_kernels(wheel: str, cuda: int, capability: float) -> bool:
